@@ -1,0 +1,29 @@
+"""Kernel ridge regression that tunes itself and certifies its predictions."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use: scikit-learn takes a second to load, and `ridgewise --help` needs none of it.
+_HOMES = {
+    "AutoKernelRidge": "auto_regressor",
+    "AutoKernelRidgeClassifier": "auto_classifier",
+    "KernelRidge": "kernel_ridge",
+    "audit": "audit",
+    "audit_gram": "gram",
+    "load": "model_file",
+    "nystrom": "gram",
+    "rank_curve": "audit",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ridgewise' has no attribute {name!r}")
+    return getattr(import_module(f"ridgewise.estimators.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The public fronts: they validate, call down and keep the results."""

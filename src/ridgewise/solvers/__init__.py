@@ -1,0 +1,1 @@
+"""Solvers, approximations and preconditioners, written over kernel operators."""

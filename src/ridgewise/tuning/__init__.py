@@ -1,0 +1,1 @@
+"""Objectives, the implicit gradient and the search."""

@@ -1,0 +1,1 @@
+"""Error bounds, intervals and the posterior std."""
