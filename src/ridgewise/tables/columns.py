@@ -1,0 +1,161 @@
+"""How one input column is read, and how that is decided from the training rows."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from ridgewise.tables import categories, numbers, text, times
+from ridgewise.tables.target_encoding import Training, encode_by_target
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[ _.-])?id|index|row|rowid|rownames|unnamed: 0|__index_level_0__|)|.*[a-z]I[dD]"
+)
+# With fewer rows, distinct values throughout say little.
+_IDENTIFIER_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input column. `kind` is "number", "boolean", "category", "datetime" or "ignored"."""
+
+    name: str
+    kind: str
+    description: str
+    # Numbers and times: a scaled value, cycles, and a flag for missing values.
+    scaled: bool = False
+    flagged: bool = False
+    origin: float = 0.0
+    form: str | None = None
+    zone: str | None = None
+    cycles: list[str] = field(default_factory=list)
+    # Categories: a row of `vectors` for each level, and a last one for unseen levels.
+    levels: list[str] = field(default_factory=list)
+    vectors: np.ndarray | None = field(default=None, repr=False, compare=False)
+    # Names of the columns that `read` gives beside the value.
+    extras: list[str] = field(default_factory=list)
+
+    def read(self, array: pa.Array) -> tuple[np.ndarray | None, np.ndarray]:
+        """The unscaled value (n,) if the column has one, and its other features (n, extras)."""
+        if self.vectors is not None:
+            return None, self.vectors[categories.match_levels(array, self.levels)]
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        if self.form:
+            values, clock = times.read_seconds(array, self.name, self.form, self.zone)
+            features = times.cycle_features(clock, self.cycles)
+        else:
+            values, features = numbers.read_numbers(array, self.name, self.origin), np.empty((len(array), 0))
+        if self.flagged:
+            features = np.column_stack([features, categories.STEP * np.isnan(values)])
+        return values, features
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A column, and what the encoder needs from its training rows."""
+
+    column: Column
+    spread: numbers.Spread | None = None
+    cross_fitted: np.ndarray | None = None
+    looks_like_identifier: bool = False
+
+
+def ignored(name: str, reason: str) -> Learned:
+    return Learned(Column(name, "ignored", f"ignored: {reason}"))
+
+
+def learn_column(array: pa.Array, name: str, training: Training, flags_seen: set[bytes]) -> Learned:
+    """Decide how to read a column. `flags_seen` collects the patterns of missing values flagged so far."""
+    typed = text.interpret(array, name)
+    if text.is_text(typed) or pa.types.is_dictionary(typed.type) or pa.types.is_boolean(typed.type):
+        return _learn_category(typed, name, training)
+
+    if form := times.time_form(typed):
+        column = Column(name, "datetime", form[:-1], form=form, zone=getattr(typed.type, "tz", None))
+        values, clock = times.read_seconds(typed, name, form, column.zone)
+        cycles = times.find_cycles(clock[~np.isnan(clock)], form)
+    else:
+        column = Column(name, "number", "number", origin=numbers.integer_origin(typed))
+        values, cycles = numbers.read_numbers(typed, name, column.origin), []
+
+    missing = np.isnan(values)
+    present, weights, flagged = values, training.weights, False
+    if missing.all():
+        return ignored(name, "empty")
+    if missing.any():
+        present, weights = values[~missing], weights[~missing]
+        pattern = np.packbits(missing).tobytes()
+        flagged = pattern not in flags_seen
+        flags_seen.add(pattern)
+    spread = numbers.measure_spread(present, weights)
+    if spread is None and not flagged:
+        return ignored(name, "constant")
+
+    cycles = cycles if spread else []
+    notes = [column.description + (", from text" if text.is_text(array) else "")]
+    if cycles:
+        notes.append(f"trend and {', '.join(cycles)} cycle{'s' * (len(cycles) > 1)}")
+    if spread and spread.wild:
+        notes.append(f"{spread.wild:,} extreme, pulled in")
+    if missing.any():
+        notes.append(f"{missing.sum():,} missing")
+    extras = [f"{name}:{cycle}_{wave}" for cycle in cycles for wave in ("sin", "cos")]
+    column = replace(
+        column,
+        description="; ".join(notes),
+        scaled=spread is not None,
+        flagged=flagged,
+        cycles=cycles,
+        extras=extras + [f"{name}:missing"] * flagged,
+    )
+    return Learned(column, spread, looks_like_identifier=not form and _is_identifier(name, values))
+
+
+def _is_identifier(name: str, values: np.ndarray) -> bool:
+    # The values alone cannot tell a row counter from a time step, so the name must agree.
+    return bool(
+        _IDENTIFIER_NAME.fullmatch(name.strip())
+        and len(values) >= _IDENTIFIER_ROWS
+        and (values == np.round(values)).all()
+        and len(np.unique(values)) == len(values)
+    )
+
+
+def _learn_category(array: pa.Array, name: str, training: Training) -> Learned:
+    levels, labels, codes = categories.find_levels(array)
+    counts = np.bincount(codes)
+    if len(levels) == 1:
+        return ignored(name, "empty" if levels == [categories.MISSING] else "constant")
+    if len(codes) >= _IDENTIFIER_ROWS and (counts == 1).sum() >= 0.95 * len(codes):
+        return ignored(name, "identifier, different in nearly every row")
+
+    kind = "boolean" if set(levels) - {categories.MISSING} == {"0", "1"} else "category"
+    has_missing = levels[0] == categories.MISSING
+    description = kind if kind == "boolean" else f"category, {len(levels) - has_missing:,} levels"
+    common = categories.common_levels(counts)
+    few = len(common) <= categories.MAX_ONE_HOT and (
+        len(levels) <= categories.MAX_ONE_HOT or counts[common].sum() >= 0.95 * len(codes)
+    )
+    cross_fitted = None
+    if few or training.y is None:
+        chosen = np.sort(common[np.argsort(-counts[common], kind="stable")[: categories.MAX_ONE_HOT]])
+        shares = np.bincount(codes, training.weights) / training.weights.sum()
+        vectors, marked = categories.one_hot(chosen, shares)
+        extras = [
+            f"{name}={label}" if label else f"{name}:missing" for label in labels.take(marked).to_pylist()
+        ]
+        if len(levels) - len(chosen) > 1:
+            description += f"; {len(levels) - len(chosen):,} rare ones pooled"
+    else:
+        vectors, cross_fitted = encode_by_target(codes, training)
+        extras = [f"{name}:target{index}" for index in range(vectors.shape[1])]
+        description += "; by mean target"
+    if not extras:
+        return ignored(name, "its levels say nothing about other rows")
+    if has_missing:
+        description += f"; {counts[0]:,} missing"
+    vectors = np.vstack([vectors, np.zeros(len(extras))])
+    column = Column(name, kind, description, levels=levels, vectors=vectors, extras=extras)
+    return Learned(column, cross_fitted=cross_fitted)
