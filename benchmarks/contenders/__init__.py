@@ -1,0 +1,1 @@
+"""Contenders that several suites share."""

@@ -1,0 +1,71 @@
+"""LightGBM, stopped early on a tenth of the training rows."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from benchmarks.measure import measure_classifier, measure_regressor, score_intervals
+from benchmarks.suite import Metrics, Task
+
+SETTINGS = {"n_estimators": 5_000, "learning_rate": 0.05, "num_leaves": 31}
+LARGE_SETTINGS = {"n_estimators": 1_000, "learning_rate": 0.1, "num_leaves": 255}
+PATIENCE = 50
+
+
+def fit_stopped(kind: str, settings: dict[str, Any], X: Any, y: np.ndarray) -> Any:
+    import lightgbm
+
+    model = getattr(lightgbm, kind)(**settings, random_state=0, verbose=-1)
+    held = _held_rows(y)
+    stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+    return model.fit(X[:-held], y[:-held], eval_X=X[-held:], eval_y=y[-held:], callbacks=[stop])
+
+
+class Regressor:
+    """One booster per output, with split-conformal intervals from the rows that it held out."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.settings = settings
+
+    def fit(self, X: Any, y: np.ndarray) -> Self:
+        outputs = y.reshape(len(y), -1).T
+        self.boosters = [fit_stopped("LGBMRegressor", self.settings, X, output) for output in outputs]
+        self.X_held, self.y_held = X[-_held_rows(y) :], y[-_held_rows(y) :]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        predictions = np.column_stack([booster.predict(X) for booster in self.boosters])
+        return predictions.reshape(len(X), *self.y_held.shape[1:])
+
+    def predict_interval(self, X: Any, level: float) -> np.ndarray:
+        # These rows also chose the number of trees, which can only make the peer's intervals narrower.
+        misses = np.sort(np.abs(self.predict(self.X_held) - self.y_held))
+        radius = misses[int(np.ceil(level * (len(misses) + 1))) - 1]
+        return self.predict(X)[:, None] + [-radius, radius]
+
+
+class Classifier:
+    def fit(self, X: Any, y: np.ndarray) -> Any:
+        return fit_stopped("LGBMClassifier", SETTINGS, X, y)
+
+
+def regressor(task: Task, settings: dict[str, Any] = SETTINGS, intervals: bool = False) -> Metrics:
+    split = task.split().with_categories()
+    metrics, model = measure_regressor(partial(Regressor, settings), split)
+    metrics["note"] = f"{max(booster.best_iteration_ for booster in model.boosters)} trees"
+    return metrics | (score_intervals(model, split) if intervals else {})
+
+
+def classifier(task: Task) -> Metrics:
+    split = task.split().with_categories()
+    # LightGBM 4.7 encodes text labels in y but not in eval_y.
+    classes = np.unique(np.concatenate([split.y, split.y_test]))
+    y, y_test = (np.searchsorted(classes, part) for part in (split.y, split.y_test))
+    return measure_classifier(Classifier, replace(split, y=y, y_test=y_test))
+
+
+def _held_rows(y: np.ndarray) -> int:
+    """The rows are shuffled already, so the last ones are a random sample."""
+    return len(y) // 10
