@@ -1,0 +1,3 @@
+from ridgewise.cli import main
+
+main()

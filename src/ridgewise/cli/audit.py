@@ -1,0 +1,82 @@
+"""Auditing a model's predictions against exact kernel ridge regression."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import is_classifier
+
+from .evaluate import class_indices
+from .fit import target_values, training_rows, weight_values
+from .predict import by_output, output_names
+from .reading.options import FileOptions
+from .schema import open_for
+from .terminal import Section, figure
+
+
+def audit_files(
+    model: Any, train: Path, test: Path, options: FileOptions, targets: list[str] | None
+) -> tuple[pa.Table, dict[str, Any]]:
+    """Each test row's bracket, and a summary of them. A classifier is audited on its decision scores."""
+    with open_for(model, test, options) as data:
+        X_test = pa.concat_tables([data.features(batch, len(cells)) for batch, cells in data.batches()])
+    with open_for(model, train, options, labelled=True, targets=targets) as data:
+        schema = data.schema
+        extra = {name: schema.readings[name] for name in (schema.weight, schema.time) if name}
+        table = pa.concat_tables([batch for batch, _ in data.batches(extra)])
+    table = training_rows(table, data.targets, schema.time)
+    if schema.rows not in (None, len(table)):
+        raise ValueError(
+            f"The model was fitted on {schema.rows:,} rows, but {train} has {len(table):,} with a target. "
+            "TRAIN must be the table that the model was fitted on."
+        )
+    if is_classifier(model):
+        indices = class_indices(model, table[data.targets[0]])
+        if (indices < 0).any():
+            raise ValueError(
+                f"{train} has classes that the model never saw, so it is not the training table."
+            )
+        y, names, predicted = model.classes_[indices], model.classes_, model.decision_function(X_test)
+        names = names[1:] if predicted.ndim == 1 else names
+    else:
+        y, names, predicted = target_values(table, data.targets), data.targets, model.predict(X_test)
+    weights = {"sample_weight": weight_values(table, schema.weight)} if schema.weight else {}
+    result = model.audit(data.features(table, len(table)), y, X_test, **weights)
+
+    brackets = {
+        "prediction": predicted,
+        "exact": result.exact,
+        "error_lower": result.error_lower,
+        "error_upper": result.error_upper,
+    }
+    lower, upper = (each.reshape(len(X_test), -1) for each in (result.error_lower, result.error_upper))
+    distances = {
+        name: {
+            label: [float(np.quantile(each[:, index], share, method="higher")) for each in (lower, upper)]
+            for label, share in (("median", 0.5), ("p95", 0.95), ("largest", 1.0))
+        }
+        | {"worst_row": int(upper[:, index].argmax()) + 1}
+        for index, name in enumerate(output_names(names, upper.shape[1]))
+    }
+    facts = {"rows": len(X_test), "approximation": model.approximation_, "distances": distances}
+    return pa.table(by_output(brackets, names)), facts
+
+
+def sections(facts: dict[str, Any]) -> list[Section]:
+    rows = [
+        [
+            name,
+            *(" to ".join(map(figure, each[key])) for key in ("median", "p95", "largest")),
+            f"{each['worst_row']:,}",
+        ]
+        for name, each in facts["distances"].items()
+    ]
+    return [
+        Section(
+            f"Distance from exact kernel ridge regression on {facts['rows']:,} test rows",
+            ["Output", "Median", "95th percentile", "Largest", "Worst row"],
+            rows,
+            "Each true distance lies in its range, which is in the units of the output.",
+        )
+    ]

@@ -1,0 +1,73 @@
+"""Predictions for a table file, batch by batch."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import is_classifier
+
+from .reading.options import FileOptions
+from .schema import open_for
+
+logger = logging.getLogger("ridgewise")
+
+
+def predictions(
+    model: Any, path: Path, options: FileOptions, keep: Sequence[str], level: float
+) -> Iterator[pa.Table]:
+    """One row for each row of the file: the kept cells, then the prediction and its uncertainty."""
+    rows = 0
+    with open_for(model, path, options) as data:
+        kept = {name: data.file.index(name) for name in data.file.own_names(keep)}
+        for batch, cells in data.batches():
+            results = _results(model, data.features(batch, len(cells)), level)
+            # A kept column never takes the name of a result.
+            copied = {
+                f"input_{name}" if name in results else name: cells[index] for name, index in kept.items()
+            }
+            yield pa.table({**copied, **results})
+            rows += len(cells)
+            logger.info(f"Predicted {rows:,} rows")
+
+
+def _results(model: Any, X: pa.Table, level: float) -> dict[str, np.ndarray]:
+    if is_classifier(model):
+        probabilities = model.predict_proba(X).T
+        named = {
+            f"probability_{label}": each for label, each in zip(model.classes_, probabilities, strict=True)
+        }
+        return {"prediction": model.predict(X), **named}
+    lower, upper = interval_ends(model, X, level)
+    results = {
+        "prediction": model.predict(X),
+        "lower": lower,
+        "upper": upper,
+        "error_bound": model.error_bound(X),
+    }
+    return by_output(results, model.target_names_)
+
+
+def interval_ends(model: Any, X: pa.Table, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and the upper ends, each shaped like the predictions."""
+    intervals = model.predict_interval(X, level)
+    return intervals[..., 0], intervals[..., 1]
+
+
+def output_names(names: Sequence[Any] | None, count: int) -> list[str]:
+    if names is not None and len(names) == count:
+        return list(map(str, names))
+    return ["y"] if count == 1 else [f"y{index + 1}" for index in range(count)]
+
+
+def by_output(results: Mapping[str, np.ndarray], names: Sequence[Any] | None) -> dict[str, np.ndarray]:
+    """One column for each result, or for each result and output if there are several outputs."""
+    matrices = {key: values.reshape(len(values), -1) for key, values in results.items()}
+    count = next(iter(matrices.values())).shape[1]
+    return {
+        key if count == 1 else f"{key}_{name}": values[:, index]
+        for index, name in enumerate(output_names(names, count))
+        for key, values in matrices.items()
+    }

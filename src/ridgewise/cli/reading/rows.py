@@ -1,0 +1,69 @@
+"""Which rows of a text file are data."""
+
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .layout import Layout
+
+_TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+
+
+def data_rows(batches: Iterator[pa.Table], layout: Layout, footer: int | None) -> Iterator[pa.Table]:
+    """Leave out blank lines, and the empty rows and the footer below the table; refuse ragged rows."""
+    held: pa.Table | None = None
+    done = 0
+    for batch in batches:
+        if len(layout.names) > 1:
+            batch = batch.filter(pc.or_(pc.is_valid(batch[1]), _filled(batch[0])))
+        if held is not None:
+            batch = pa.concat_tables([held, batch])
+        # The end of the file may come next, so its last rows wait for the next batch.
+        ready = _filled_length(batch) - (footer or 0) - 1
+        if held is not None and ready > 0:
+            yield _checked(batch.slice(0, ready), layout, done)
+            done, batch = done + ready, batch.slice(ready)
+        held = batch
+    if held is None or (length := _filled_length(held) - (footer or 0)) <= 0:
+        return
+    rows = _checked(held.slice(0, length), layout, done)
+    label = next((cell for column in rows.columns if (cell := column[-1].as_py().strip())), "")
+    repeated = any(pc.any(pc.equal(column[:-1], label)).as_py() for column in rows.columns)
+    if footer is None and _TOTALS.fullmatch(label) and not repeated:
+        raise ValueError(
+            f"The last row, {label!r}, looks like a row of totals. "
+            "Pass --skip-footer 1 to leave it out, or --skip-footer 0 if it is data."
+        )
+    yield rows
+
+
+def _filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.not_equal(pc.utf8_trim_whitespace(cells.fill_null("")), "")
+
+
+def _filled_length(rows: pa.Table) -> int:
+    """The number of rows up to the last that is not empty."""
+    length = 0
+    for column in rows.columns:
+        filled = pc.indices_nonzero(_filled(column.slice(length)).combine_chunks())
+        length += filled[-1].as_py() + 1 if len(filled) else 0
+    return length
+
+
+def _checked(rows: pa.Table, layout: Layout, done: int) -> pa.Table:
+    width = len(layout.names)
+    index = (
+        pc.index(pc.or_(pc.is_null(rows[width - 1]), _filled(rows[width])), True).as_py() if width > 1 else -1
+    )
+    if index >= 0:
+        cells = [cell for column in rows.columns if (cell := column[index].as_py()) is not None]
+        raise ValueError(
+            f"Data row {done + index + 1:,} has {'fewer' if len(cells) < width else 'more'} than the table's "
+            f"{width} cells: {layout.separator.join(cells)[:80]!r}. Mend the row (a cell that contains "
+            f"{layout.separator!r} needs quotes), or pass --skip-footer N for notes below the table."
+        )
+    return pa.table(
+        [column.fill_null("") for column in rows.columns[:width]], names=rows.column_names[:width]
+    )
