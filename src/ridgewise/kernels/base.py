@@ -1,0 +1,183 @@
+"""What all kernels share: named parameters, immutability and algebra."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ridgewise.kernels.pairings import Pairing
+
+Parameters = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Kernel(ABC):
+    """A kernel. Combine kernels with `+` and `*`, and weight one by multiplying it with a number."""
+
+    # Makes `np.float64(2) * kernel` come here instead of building an object array.
+    __array_ufunc__: ClassVar[None] = None
+
+    def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> np.ndarray:
+        """The dense matrix of kernel values between the rows of `X` and of `Z` (default: `X`)."""
+        rows = np.atleast_2d(np.asarray(X, dtype=np.float64))
+        return self.evaluate(rows, rows if Z is None else np.atleast_2d(np.asarray(Z, dtype=np.float64)))
+
+    @abstractmethod
+    def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray: ...
+
+    @property
+    def positive_semidefinite(self) -> bool:
+        """Whether every Gram matrix of this kernel is known to be positive semidefinite."""
+        return all(part.positive_semidefinite for part in self.parts().values())
+
+    def parts(self) -> dict[str, "Kernel"]:
+        """The kernels that this one is made of, under the prefixes of their parameter names."""
+        return {name: value for name, value in self.get_params(False).items() if isinstance(value, Kernel)}
+
+    def get_params(self, deep: bool = True) -> Parameters:
+        parameters = {field.name: getattr(self, field.name) for field in fields(self)}
+        if deep:
+            for prefix, part in self.parts().items():
+                parameters |= {prefix: part} | prefixed(prefix, part.get_params())
+        return parameters
+
+    def with_params(self, **changes: Any) -> Self:
+        """A copy with other values for some of the parameters that `get_params` lists."""
+        parts = self.parts()
+        known = {*self.get_params(False), *parts}
+        for name in changes:
+            head, nested, _ = name.partition("__")
+            if head not in (parts if nested else known):
+                raise ValueError(
+                    f"{type(self).__name__} has no parameter {name!r}; it has {sorted(self.get_params())}."
+                )
+        own = {name: value for name, value in changes.items() if "__" not in name}
+        for prefix, part in parts.items():
+            start = f"{prefix}__"
+            inner = {name[len(start) :]: value for name, value in changes.items() if name.startswith(start)}
+            if inner:
+                own[prefix] = own.get(prefix, part).with_params(**inner)
+        return self._replace(own)
+
+    def _replace(self, changes: Parameters) -> Self:
+        return replace(self, **changes)
+
+    def on(self, columns: Sequence[int]) -> "Kernel":
+        """This kernel on the given columns only."""
+        from ridgewise.kernels.mapped import Subset
+
+        return Subset(kernel=self, columns=columns)
+
+    def __add__(self, other: "Kernel | float") -> "Kernel":
+        from ridgewise.kernels.combined import add
+
+        return add(self, other)
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        from ridgewise.kernels.combined import multiply
+
+        return multiply(self, other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Kernel) or type(other) is not type(self):
+            return False
+        return all(
+            mine == theirs if isinstance(mine, Kernel | tuple) else np.array_equal(mine, theirs)
+            for mine, theirs in zip(
+                self.get_params(False).values(), other.get_params(False).values(), strict=True
+            )
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def _freeze(self, name: str, ndims: tuple[int, ...] = (0,), least: float = -np.inf) -> None:
+        """Check a numeric parameter, and keep it as a float or as a read-only copy."""
+        given = getattr(self, name)
+        label = f"{type(self).__name__}'s {name}"
+        try:
+            value = np.array(given, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise TypeError(f"{label} must be numeric, not {given!r}.") from None
+        if value.ndim not in ndims or value.size == 0:
+            shapes = " or ".join(("a number", "a vector", "a matrix")[ndim] for ndim in ndims)
+            raise ValueError(f"{label} must be {shapes}, but it has shape {value.shape}.")
+        if not (np.isfinite(value) & (value >= least)).all():
+            limit = "" if least == -np.inf else " and positive" if least > 0 else " and not negative"
+            raise ValueError(f"{label} must be finite{limit}, but it is {given!r}.")
+        value.flags.writeable = False
+        object.__setattr__(self, name, value if value.ndim else float(value))
+
+
+# The smallest number whose reciprocal is safely finite.
+POSITIVE = 1e-300
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Elementary(Kernel):
+    """A kernel of the form `profile(pairing(coordinates(x), coordinates(z)))`."""
+
+    pairing: ClassVar[Pairing]
+
+    def coordinates(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
+        """Carry a gradient in `coordinates(X)` back to the parameters and to `X`."""
+        return {}, gradient
+
+    @abstractmethod
+    def profile(self, statistic: Any) -> tuple[Any, Any]:
+        """The kernel's value, and its derivative in the statistic."""
+
+    def profile_derivatives(self, statistic: Any) -> Parameters:
+        """The derivative of the value in each parameter that the profile itself holds."""
+        return {}
+
+    def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        return self.profile(self.pairing.statistic(self.coordinates(X), self.coordinates(Z)))[0]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Opaque(Kernel):
+    """A function from two matrices of points to their kernel matrix, of which nothing is known."""
+
+    function: Callable[[Any, Any], np.ndarray]
+
+    @property
+    def positive_semidefinite(self) -> bool:
+        return False
+
+    def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        return np.asarray(self.function(X, Z), dtype=np.float64)
+
+
+def prefixed(prefix: str, parameters: Parameters) -> Parameters:
+    return {f"{prefix}__{name}": value for name, value in parameters.items()}
+
+
+def per_feature(kernel: Kernel, name: str, features: int) -> np.ndarray:
+    """A parameter that is one number or one per feature, as a vector."""
+    value = getattr(kernel, name)
+    if np.size(value) not in (1, features):
+        raise ValueError(
+            f"{type(kernel).__name__} has {np.size(value)} values of {name}, but X has {features} "
+            "features: give one value, or one per feature."
+        )
+    return np.full(features, value)
+
+
+def shaped_like(parameter: Any, by_feature: np.ndarray) -> Any:
+    """A gradient by feature, summed if the features share one parameter value."""
+    if np.ndim(parameter) == 0:
+        return float(by_feature.sum())
+    return by_feature if np.size(parameter) > 1 else by_feature.sum(keepdims=True)
