@@ -1,0 +1,152 @@
+"""A threaded Cholesky factorisation that stores one triangle and gives LAPACK only small blocks."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.linalg import cython_blas, lapack
+
+from ridgewise.engines.operator import TILE_ROWS, spans
+from ridgewise.engines.stored import triangle
+
+if TYPE_CHECKING:
+    from ridgewise.engines.engine import Engine
+
+
+@cache
+def _blas(name: str, arguments: int) -> Any:
+    """A routine of SciPy's BLAS, called without the GIL and on strided blocks, as its wrappers cannot."""
+    capsule = cython_blas.__pyx_capi__[name]  # type: ignore[attr-defined]
+    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(get_pointer(capsule, get_name(capsule)))
+
+
+def _divide(block: np.ndarray, lower: np.ndarray, transposed: bool) -> None:
+    """`block @= inv(lower.T if transposed else lower)`, for float64 blocks with contiguous rows."""
+    rows, columns, lower_step, block_step = (
+        ctypes.byref(ctypes.c_int(number))
+        for number in (*block.shape, *(max(a.strides[0] // 8, a.shape[1]) for a in (lower, block)))
+    )
+    # BLAS reads row-major blocks as their transposes: hence left, upper.
+    options = b"L", b"U", b"T" if transposed else b"N", b"N"
+    one = ctypes.byref(ctypes.c_double(1))
+    _blas("dtrsm", 11)(
+        *options, columns, rows, one, lower.ctypes.data, lower_step, block.ctypes.data, block_step
+    )
+
+
+class Cholesky:
+    """The factor L of a positive definite matrix, given as a function from index ranges to tiles.
+
+    Raises `LinAlgError` if the matrix is not positive definite to working precision.
+    """
+
+    def __init__(
+        self, engine: "Engine", size: int, tile: Callable[[slice, slice], np.ndarray], shift: Any = 0.0
+    ) -> None:
+        """Factor the matrix plus `shift` on its diagonal."""
+        self.engine, self.size = engine, size
+        height = TILE_ROWS if size > 2000 else TILE_ROWS // 2
+        self._spans, self._stripes = spans(size, height), triangle(size, height, np.float64)
+        shifts = np.broadcast_to(shift, size)
+        finished = [threading.Event() for _ in self._spans]
+        abandoned = threading.Event()
+
+        def factor_stripe(number: int) -> None:
+            # A stripe needs the one above it only for its last block, so the stripes overlap in a pipeline.
+            rows, stripe = self._spans[number], self._stripes[number]
+            for columns in spans(rows.stop, 4 * height):
+                stripe[:, columns] = tile(rows, columns)
+            for columns, above, ready in zip(self._spans[:number], self._stripes, finished, strict=False):
+                ready.wait()
+                if abandoned.is_set():
+                    return
+                if columns.start:
+                    stripe[:, columns] -= stripe[:, : columns.start] @ above[:, : columns.start].T
+                _divide(stripe[:, columns], above[:, columns], transposed=True)
+            left = stripe[:, : rows.start]
+            corner = stripe[:, rows] - left @ left.T if number else stripe
+            corner.flat[:: len(corner) + 1] += shifts[rows]
+            upper, failed = lapack.dpotrf(corner.T, overwrite_a=True)
+            if failed or not np.isfinite(upper[-1, -1]):
+                raise np.linalg.LinAlgError("The matrix is not positive definite.")
+            stripe[:, rows] = upper.T
+            finished[number].set()
+
+        try:
+            engine.each(factor_stripe, range(len(self._spans)))
+        finally:  # after a failure or Ctrl-C, release the stripes that still wait
+            abandoned.set()
+            for event in finished:
+                event.set()
+
+    @classmethod
+    def of(cls, engine: "Engine", matrix: np.ndarray, shift: Any = 0.0) -> "Cholesky":
+        """Factor a dense matrix, of which only the lower triangle is read."""
+        return cls(engine, len(matrix), lambda rows, columns: matrix[rows, columns], shift)
+
+    def diagonal(self) -> np.ndarray:
+        return np.concatenate([stripe.diagonal(rows.start) for rows, stripe in self._pairs()])
+
+    def _pairs(self, first: int = 0) -> list[tuple[slice, np.ndarray]]:
+        return list(zip(self._spans[first:], self._stripes[first:], strict=True))
+
+    def whiten(self, vectors: np.ndarray, first: int = 0) -> np.ndarray:
+        """Replace each row v of a float64 C array by `inv(L) v`; it is zero before stripe `first`."""
+        start = self._spans[first].start
+        for rows, stripe in self._pairs(first):
+            if rows.start > start:
+                vectors[:, rows] -= vectors[:, start : rows.start] @ stripe[:, start : rows.start].T
+            _divide(vectors[:, rows], stripe[:, rows], transposed=True)
+        return vectors
+
+    def unwhiten(self, vectors: np.ndarray) -> np.ndarray:
+        """Replace each row v of a float64 C array by `inv(L') v`."""
+        for rows, stripe in reversed(self._pairs()):
+            _divide(vectors[:, rows], stripe[:, rows], transposed=False)
+            if rows.start:
+                vectors[:, : rows.start] -= vectors[:, rows] @ stripe[:, : rows.start]
+        return vectors
+
+    def solve(self, B: np.ndarray) -> np.ndarray:
+        """`inv(L L') B` for B of shape (size, outputs)."""
+        vectors = np.array(B.T, np.float64, order="C")
+
+        batches = spans(len(vectors), TILE_ROWS // 2)
+        self.engine.each(lambda outputs: self.unwhiten(self.whiten(vectors[outputs])), batches)
+        return np.ascontiguousarray(vectors.T)
+
+    def inverse_root(self) -> np.ndarray:
+        """The upper triangular `inv(L).T`."""
+        root = np.eye(self.size)
+        self.engine.each(lambda i: self.whiten(root[self._spans[i]], i), range(len(self._spans)))
+        return root
+
+    def inverse(self) -> np.ndarray:
+        root, inverse = self.inverse_root(), np.empty((self.size, self.size))
+
+        def fill(rows: slice) -> None:
+            stripe = root[rows, rows.start :] @ root[: rows.stop, rows.start :].T
+            inverse[rows, : rows.stop], inverse[: rows.stop, rows] = stripe, stripe.T
+
+        self.engine.each(fill, self._spans)
+        return inverse
+
+
+def gram(engine: "Engine", M: np.ndarray) -> np.ndarray:
+    """`M.T @ M` on all threads, in M's precision."""
+    out = np.empty((M.shape[1], M.shape[1]), M.dtype)
+
+    def fill(rows: slice) -> None:
+        out[rows, rows] = M[:, rows].T @ M[:, rows]
+        out[rows, : rows.start] = M[:, rows].T @ M[:, : rows.start]
+        out[: rows.start, rows] = out[rows, : rows.start].T
+
+    engine.each(fill, spans(len(out), TILE_ROWS if len(out) > 1500 else TILE_ROWS // 2)[::-1])
+    return out

@@ -1,0 +1,240 @@
+"""The stages of a fused kernel evaluation, each on one strip: 4 rows by up to `WIDTH` columns.
+
+A strip stays in the first-level cache from distance to reduction. It is a (4, WIDTH) array, of
+which `used` columns count, a whole number of vectors. The column points are packed as
+(panels, features, lanes), so that one load gives the same feature of several points.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from ridgewise.engines.compiled.simd import (
+    VECTOR_BYTES,
+    lanes,
+    load,
+    magnitude,
+    minimum,
+    sign,
+    splat,
+    step,
+    store,
+    total,
+    zeros,
+)
+from ridgewise.kernels.profiles import FAR, PROFILES, exponential, gaussian, matern12, matern32, matern52
+
+WIDTH = 256
+
+for _profile in PROFILES:
+    register_jitable(forceinline=True)(_profile)
+# A routine takes its profile as a position in PROFILES: a function argument would defeat the disk cache.
+_GAUSSIAN, _MATERN12, _MATERN32, _MATERN52, _EXPONENTIAL = map(
+    PROFILES.index, (gaussian, matern12, matern32, matern52, exponential)
+)
+
+
+@register_jitable
+def scratch(like: np.ndarray, rows: int) -> np.ndarray:
+    """An uninitialised (rows, WIDTH) array that starts on a cache line."""
+    memory = np.empty(rows * WIDTH + VECTOR_BYTES, like.dtype)
+    skip = (VECTOR_BYTES - np.intp(memory.ctypes.data) % VECTOR_BYTES) // memory.itemsize
+    return memory[skip : skip + rows * WIDTH].reshape((rows, WIDTH))
+
+
+@step
+def pack(B: np.ndarray, start: int, panels: np.ndarray) -> tuple[int, int]:
+    """Pack a strip's worth of points. Returns their count, and that count padded to whole vectors."""
+    size, features = lanes(B), B.shape[1]
+    count = min(WIDTH, len(B) - start)
+    used = (count + size - 1) // size * size
+    flat = panels.flat
+    for j in range(used):
+        source, at = start + min(j, count - 1), j // size * size * features + j % size
+        for f in range(features):
+            flat[at + f * size] = B[source, f]
+    return count, used
+
+
+@step
+def copy_padded(source: np.ndarray, row: int, start: int, count: int, target: np.ndarray) -> None:
+    """Fill `target` from `count` columns of `source`, starting at (row, start); zero the rest."""
+    size = lanes(target)
+    whole = count // size * size
+    for r in range(len(target)):
+        inside = row + r < len(source)
+        for j in range(0, whole if inside else 0, size):
+            store(target, r * WIDTH + j, load(source, (row + r) * source.shape[1] + start + j))
+        for j in range(whole if inside else 0, (count + size - 1) // size * size):
+            target[r, j] = source[row + r, start + j] if inside and j < count else 0
+
+
+@step
+def clear(array: np.ndarray) -> None:
+    for at in range(0, array.size, lanes(array)):
+        store(array, at, zeros(array))
+
+
+@step
+def _row_offsets(A: np.ndarray, row: int) -> tuple[int, int, int, int]:
+    """Flat offsets of four rows; past the end, the last row stands in."""
+    last, d = len(A) - 1, A.shape[1]
+    return row * d, min(row + 1, last) * d, min(row + 2, last) * d, min(row + 3, last) * d
+
+
+def _distances(absolute: bool, scaled: bool) -> Any:
+    @step
+    def fill(A: Any, row: int, panels: Any, scale: Any, used: int, strip: Any) -> None:
+        size, features = lanes(A), A.shape[1]
+        a0, a1, a2, a3 = _row_offsets(A, row)
+        for j in range(0, used, size):
+            s0 = s1 = s2 = s3 = zeros(A)
+            for f in range(features):
+                b = load(panels, j * features + f * size)
+                d0, d1 = splat(A, a0 + f) - b, splat(A, a1 + f) - b
+                d2, d3 = splat(A, a2 + f) - b, splat(A, a3 + f) - b
+                if scaled:
+                    by = splat(scale, f)
+                    d0, d1, d2, d3 = d0 * by, d1 * by, d2 * by, d3 * by
+                if absolute:
+                    s0, s1 = s0 + magnitude(d0), s1 + magnitude(d1)
+                    s2, s3 = s2 + magnitude(d2), s3 + magnitude(d3)
+                else:
+                    s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
+            store(strip, j, s0)
+            store(strip, WIDTH + j, s1)
+            store(strip, 2 * WIDTH + j, s2)
+            store(strip, 3 * WIDTH + j, s3)
+
+    return fill
+
+
+_squared, _squared_scaled = _distances(False, False), _distances(False, True)
+_absolute, _absolute_scaled = _distances(True, False), _distances(True, True)
+
+
+@step
+def distances(profile: int, A: Any, row: int, panels: Any, scale: Any, used: int, strip: Any) -> None:
+    """Distance statistics by direct differences, which `scale` multiplies unless it is empty."""
+    if profile == _EXPONENTIAL and len(scale):
+        _absolute_scaled(A, row, panels, scale, used, strip)
+    elif profile == _EXPONENTIAL:
+        _absolute(A, row, panels, scale, used, strip)
+    elif len(scale):
+        _squared_scaled(A, row, panels, scale, used, strip)
+    else:
+        _squared(A, row, panels, scale, used, strip)
+
+
+@register_jitable(forceinline=True)
+def _evaluate(profile: int, statistic: Any) -> tuple[Any, Any]:
+    statistic = minimum(statistic, FAR)
+    if profile == _GAUSSIAN:
+        return gaussian(statistic)
+    if profile == _MATERN12:
+        return matern12(statistic)
+    if profile == _MATERN32:
+        return matern32(statistic)
+    if profile == _MATERN52:
+        return matern52(statistic)
+    return exponential(statistic)
+
+
+@step
+def to_values(profile: int, used: int, strip: Any) -> None:
+    for j in range(0, used, lanes(strip)):
+        for at in range(j, 4 * WIDTH, 2 * WIDTH):
+            # Two independent polynomials hide each other's latency.
+            first = _evaluate(profile, load(strip, at))[0]
+            second = _evaluate(profile, load(strip, at + WIDTH))[0]
+            store(strip, at, first)
+            store(strip, at + WIDTH, second)
+
+
+@step
+def to_weighted_slopes(profile: int, used: int, strip: Any, weights: Any) -> float:
+    """Turn statistics into `weights * slope`, and return `sum(weights * value)`."""
+    weighted = zeros(strip)
+    for r in range(4):
+        for at in range(r * WIDTH, r * WIDTH + used, lanes(strip)):
+            value, slope = _evaluate(profile, load(strip, at))
+            weighted = weighted + value * load(weights, at)
+            store(strip, at, slope * load(weights, at))
+    return total(weighted)
+
+
+@step
+def _load_column(strip: Any, j: int) -> tuple[Any, Any, Any, Any]:
+    return load(strip, j), load(strip, WIDTH + j), load(strip, 2 * WIDTH + j), load(strip, 3 * WIDTH + j)
+
+
+@step
+def _add_totals(out: Any, row: int, column: int, s0: Any, s1: Any, s2: Any, s3: Any) -> None:
+    sums = total(s0), total(s1), total(s2), total(s3)
+    for r in range(min(4, len(out) - row)):
+        out[row + r, column] += sums[r]
+
+
+@step
+def reduce_rows(strip: Any, used: int, V: Any, row: int, out: Any) -> None:
+    """`out[row:row + 4] += strip @ V.T`."""
+    for output in range(len(V)):
+        s0 = s1 = s2 = s3 = zeros(strip)
+        for j in range(0, used, lanes(strip)):
+            k0, k1, k2, k3 = _load_column(strip, j)
+            v = load(V, output * WIDTH + j)
+            s0, s1, s2, s3 = s0 + k0 * v, s1 + k1 * v, s2 + k2 * v, s3 + k3 * v
+        _add_totals(out, row, output, s0, s1, s2, s3)
+
+
+@step
+def reduce_columns(strip: Any, used: int, U: Any, row: int, sums: Any) -> None:
+    """`sums += U[row:row + 4].T @ strip`; U has whole groups of four rows."""
+    a0, a1, a2, a3 = _row_offsets(U, row)
+    for output in range(len(sums)):
+        u0, u1 = splat(U, a0 + output), splat(U, a1 + output)
+        u2, u3 = splat(U, a2 + output), splat(U, a3 + output)
+        for j in range(0, used, lanes(strip)):
+            k0, k1, k2, k3 = _load_column(strip, j)
+            at = output * WIDTH + j
+            store(sums, at, load(sums, at) + (k0 * u0 + k1 * u1 + k2 * u2 + k3 * u3))
+
+
+@step
+def pull(profile: int, A: Any, row: int, panels: Any, used: int, strip: Any, out: Any, sums: Any) -> None:
+    """Add `strip * (a - b)`, or `strip * sign(a - b)`, by rows to `out` and by columns to `sums`."""
+    size, features = lanes(A), A.shape[1]
+    a0, a1, a2, a3 = _row_offsets(A, row)
+    for f in range(features):
+        x0, x1, x2, x3 = splat(A, a0 + f), splat(A, a1 + f), splat(A, a2 + f), splat(A, a3 + f)
+        s0 = s1 = s2 = s3 = zeros(A)
+        for j in range(0, used, size):
+            b = load(panels, j * features + f * size)
+            d0, d1, d2, d3 = x0 - b, x1 - b, x2 - b, x3 - b
+            if profile == _EXPONENTIAL:
+                d0, d1, d2, d3 = sign(d0), sign(d1), sign(d2), sign(d3)
+            k0, k1, k2, k3 = _load_column(strip, j)
+            d0, d1, d2, d3 = d0 * k0, d1 * k1, d2 * k2, d3 * k3
+            s0, s1, s2, s3 = s0 + d0, s1 + d1, s2 + d2, s3 + d3
+            store(sums, f * WIDTH + j, load(sums, f * WIDTH + j) + (d0 + d1 + d2 + d3))
+        _add_totals(out, row, f, s0, s1, s2, s3)
+
+
+@step
+def flush(sums: Any, start: int, count: int, out: Any) -> None:
+    """`out[start:start + count] += sums.T`."""
+    for j in range(count):
+        for column in range(len(sums)):
+            out[start + j, column] += sums[column, j]
+
+
+@step
+def write(strip: Any, count: int, row: int, start: int, out: Any) -> None:
+    size = lanes(strip)
+    whole = count // size * size
+    for r in range(min(4, len(out) - row)):
+        for j in range(0, whole, size):
+            store(out, (row + r) * out.shape[1] + start + j, load(strip, r * WIDTH + j))
+        for j in range(whole, count):
+            out[row + r, start + j] = strip[r, j]

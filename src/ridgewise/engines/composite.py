@@ -1,0 +1,161 @@
+"""Operators of kernels that are made of other kernels, or of a user's function."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import reduce
+from math import prod
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ridgewise.engines.operator import Gradient, Index, KernelOperator, add_parameters, spans
+from ridgewise.engines.weights import LocalWeights, Weights
+from ridgewise.kernels import Sum
+from ridgewise.kernels.base import Opaque, prefixed
+from ridgewise.kernels.mapped import Mapped, dense
+
+if TYPE_CHECKING:
+    from ridgewise.engines.engine import Engine
+
+
+class _Composite(KernelOperator):
+    def __init__(self, kernel: Any, parts: list[KernelOperator]) -> None:
+        self.kernel, self.parts = kernel, parts
+        self.engine, self.shape, self.symmetric = parts[0].engine, parts[0].shape, parts[0].symmetric
+        self.dtype = np.result_type(*(part.dtype for part in parts))
+        self.positive_semidefinite = kernel.positive_semidefinite
+        self.cost = sum(part.cost for part in parts)
+        self.rounding = sum(part.rounding for part in parts)
+
+    def _with_parts(self, parts: list[KernelOperator]) -> Self:
+        other = copy(self)
+        _Composite.__init__(other, self.kernel, parts)
+        return other
+
+    def combine(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
+        """Put together some array of kernel values from the parts' arrays."""
+        return of_part(self.parts[0])
+
+    def cross(self, X: Any) -> Self:
+        return self._with_parts([part.cross(X) for part in self.parts])
+
+    def swap_sides(self) -> None:
+        self.parts = [part.transposed() for part in self.parts]
+
+    def astype(self, dtype: Any) -> Self:
+        return self._with_parts([part.astype(dtype) for part in self.parts])
+
+    def tile(self, rows: Index, columns: Index) -> np.ndarray:
+        return self.combine(lambda part: part.tile(rows, columns))
+
+    def diagonal(self) -> np.ndarray:
+        return self.combine(lambda part: part.diagonal())
+
+    def local_blocks(self, rows: Index, neighbours: np.ndarray) -> np.ndarray:
+        return self.combine(lambda part: part.local_blocks(rows, neighbours))
+
+    def _metric_weights(self) -> Any:
+        return np.ones(len(self.parts))
+
+    def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
+        pairs = zip((part.metric() for part in self.parts), self._metric_weights(), strict=True)
+        metrics = [(metric, weight) for metric, weight in pairs if metric is not None]
+        if len(metrics) < 2:
+            return metrics[0][0] if metrics else None
+        rows, columns = (
+            np.hstack([metric[side] * np.sqrt(weight) for metric, weight in metrics]) for side in (0, 1)
+        )
+        return rows, columns
+
+    def _merge(self, gradients: list[Gradient], weights: Any, value: float) -> Gradient:
+        parameters = {}
+        for name, gradient, weight in zip(self.kernel.parts(), gradients, weights, strict=True):
+            parameters |= prefixed(name, {key: weight * each for key, each in gradient.parameters.items()})
+        rows = sum(weight * each.rows for weight, each in zip(weights, gradients, strict=True))
+        columns = sum(weight * each.columns for weight, each in zip(weights, gradients, strict=True))
+        return Gradient(value, parameters, rows, columns)
+
+
+class SumOperator(_Composite):
+    kernel: Sum
+
+    def combine(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
+        pairs = zip(self.parts, self.kernel.weights.tolist(), strict=True)
+        return reduce(np.add, (of_part(part) * weight for part, weight in pairs))
+
+    def _metric_weights(self) -> Any:
+        return self.kernel.weights
+
+    def product(self, V: np.ndarray) -> np.ndarray:
+        return self.combine(lambda part: part.product(V))
+
+    def contract(self, weights: Weights | LocalWeights) -> Gradient:
+        gradients = [part.contract(weights) for part in self.parts]
+        values = np.array([gradient.value for gradient in gradients])
+        merged = self._merge(gradients, self.kernel.weights, values @ self.kernel.weights)
+        merged.parameters["weights"] = values
+        return merged
+
+
+class ProductOperator(_Composite):
+    def combine(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
+        return prod(map(of_part, self.parts[1:]), start=of_part(self.parts[0]))
+
+    def contract(self, weights: Weights | LocalWeights) -> Gradient:
+        gradients = []
+        for part in self.parts:
+            by_others = weights
+            for other in self.parts:
+                by_others = by_others if other is part else by_others.times(other)
+            gradients.append(part.contract(by_others))
+        return self._merge(gradients, np.ones(len(gradients)), gradients[0].value)
+
+
+class MappedOperator(_Composite):
+    kernel: Mapped
+
+    def __init__(self, kernel: Mapped, X: Any, inner: KernelOperator) -> None:
+        super().__init__(kernel, [inner])
+        self.X = self.Z = X
+
+    def cross(self, X: Any) -> Self:
+        other = super().cross(self.kernel.transform(X))
+        other.X = X
+        return other
+
+    def product(self, V: np.ndarray) -> np.ndarray:
+        return self.parts[0].product(V)
+
+    def contract(self, weights: Weights | LocalWeights) -> Gradient:
+        inner = self.parts[0].contract(weights)
+        by_rows, rows = self.kernel.pullback(dense(self.X), inner.rows)
+        by_columns, columns = self.kernel.pullback(dense(self.Z), inner.columns)
+        parameters = add_parameters(by_rows, by_columns)
+        for name in self.kernel.parts():  # none, where the inner kernel is fixed by the formula
+            parameters |= prefixed(name, inner.parameters)
+        return Gradient(inner.value, parameters, rows, columns)
+
+
+class OpaqueOperator(KernelOperator):
+    """A user's function. It need not be thread-safe, so it only ever runs on the caller's thread."""
+
+    def __init__(self, engine: "Engine", kernel: Opaque, X: Any) -> None:
+        self.engine, self.kernel, self.X, self.Z = copy(engine), kernel, X, X
+        self.engine.threads = 1
+        self.shape, self.symmetric, self.dtype = (X.shape[0], X.shape[0]), True, np.dtype(np.float64)
+        self.positive_semidefinite, self.cost = False, 1e3
+
+    def cross(self, X: Any) -> Self:
+        other = copy(self)
+        other.X, other.shape, other.symmetric = X, (X.shape[0], self.shape[1]), False
+        return other
+
+    def swap_sides(self) -> None:
+        self.X, self.Z = self.Z, self.X
+
+    def tile(self, rows: Index, columns: Index) -> np.ndarray:
+        return self.kernel.evaluate(self.X[rows], self.Z[columns])
+
+    def diagonal(self) -> np.ndarray:
+        points = (self.X[row] for row in spans(self.shape[0], 1))
+        return np.array([self.kernel.evaluate(point, point).item() for point in points])

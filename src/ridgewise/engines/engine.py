@@ -1,0 +1,90 @@
+"""The CPU engine: threads, a memory budget, and the operator that suits each kernel."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ridgewise.engines import memory
+from ridgewise.engines.composite import MappedOperator, OpaqueOperator, ProductOperator, SumOperator
+from ridgewise.engines.elementary import ElementaryOperator, LinearOperator
+from ridgewise.engines.operator import KernelOperator
+from ridgewise.engines.stationary import StationaryOperator
+from ridgewise.engines.threads import Result, Task, ordered_map, serial_blas, thread_count
+from ridgewise.kernels import Kernel, Linear, Product, Sum
+from ridgewise.kernels.base import Elementary, Opaque
+from ridgewise.kernels.mapped import Mapped
+from ridgewise.kernels.stationary import Stationary
+
+# Multiply-adds below which NumPy finishes sooner than Numba loads.
+_WORTH_COMPILING = 3e7
+# Requests below this are not worth asking the operating system about.
+_TRIVIAL_BYTES = 50e6
+
+
+class Engine:
+    """Makes kernel operators and runs their work. Use it as a context manager around that work.
+
+    `repeats` says how many like-sized jobs are coming, so that many small ones are compiled too.
+    """
+
+    def __init__(
+        self, n_jobs: int | None = None, max_memory: float | str | None = None, repeats: int = 1
+    ) -> None:
+        self.threads = thread_count(n_jobs)
+        self.max_memory = float("inf") if max_memory is None else memory.parse_size(max_memory)
+        self.repeats = repeats
+
+    def __enter__(self) -> Self:
+        serial_blas.acquire()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        serial_blas.release()
+
+    def operator(self, kernel: Kernel, X: Any, Z: Any = None, dtype: Any = np.float64) -> KernelOperator:
+        """The matrix K(X, Z), or the symmetric K(X, X). Points are float64 arrays or CSR arrays."""
+        if Z is not None:
+            return self.operator(kernel, Z, dtype=dtype).cross(X)
+        if isinstance(kernel, Elementary):
+            return self.elementary(kernel, X, np.dtype(dtype))
+        if isinstance(kernel, Mapped):
+            return MappedOperator(kernel, X, self.operator(kernel.inner, kernel.transform(X), dtype=dtype))
+        if isinstance(kernel, Sum | Product):
+            parts = [self.operator(part, X, dtype=dtype) for part in kernel.kernels]
+            return SumOperator(kernel, parts) if isinstance(kernel, Sum) else ProductOperator(kernel, parts)
+        if isinstance(kernel, Opaque):
+            return OpaqueOperator(self, kernel, X)
+        raise TypeError(f"{type(kernel).__name__} is not one of the kernels in ridgewise.kernels.")
+
+    def elementary(self, kernel: Elementary, X: Any, dtype: np.dtype) -> KernelOperator:
+        """The symmetric operator of one formula: the only part that another device replaces."""
+        if isinstance(kernel, Stationary):
+            return StationaryOperator(self, kernel, X, dtype)
+        return (LinearOperator if isinstance(kernel, Linear) else ElementaryOperator)(self, kernel, X, dtype)
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        return ordered_map(function, tasks, self.threads)
+
+    def each(self, function: Callable[[Task], object], tasks: Sequence[Task]) -> None:
+        for _ in self.map(function, tasks):
+            pass
+
+    def compiles(self, work: float) -> bool:
+        """Whether a job of this many multiply-adds runs compiled. Only sizes decide, so runs repeat."""
+        return work * self.repeats >= _WORTH_COMPILING
+
+    def memory_limit(self) -> float:
+        return min(self.max_memory, memory.available_memory())
+
+    def fits(self, size: float) -> bool:
+        return size <= min(self.max_memory, _TRIVIAL_BYTES) or size <= self.memory_limit()
+
+    def require_memory(self, size: float, purpose: str, remedy: str) -> None:
+        if not self.fits(size):
+            limit = self.memory_limit()
+            source = "max_memory allows" if limit == self.max_memory else "this machine can spare"
+            raise MemoryError(
+                f"{purpose} needs {memory.format_size(size)}, but {source} "
+                f"{memory.format_size(limit)}. {remedy}"
+            )

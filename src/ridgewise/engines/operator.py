@@ -1,0 +1,184 @@
+"""The interface that solvers see, with everything that can be built from tiles alone."""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from ridgewise.engines.weights import LocalWeights, Weights
+from ridgewise.kernels.base import Parameters
+
+if TYPE_CHECKING:
+    from ridgewise.engines.engine import Engine
+
+Index = slice | np.ndarray
+ALL = slice(None)
+# A float64 tile of this shape stays in the second-level cache.
+TILE_ROWS, TILE_COLUMNS = 256, 512
+# How far a float64 kernel value can be off, relative to the largest, from evaluation and summation.
+ROUNDING = 8 * float(np.finfo(np.float64).eps)
+
+
+def spans(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, max(1, size))]
+
+
+def add_parameters(first: Parameters, second: Parameters) -> Parameters:
+    return {name: first.get(name, 0.0) + second.get(name, 0.0) for name in first | second}
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """`sum(W * K)` and its gradient in the kernel's parameters and in the two sets of points.
+
+    For a symmetric operator the gradient in its one set of points is `rows + columns`.
+    """
+
+    value: float
+    parameters: Parameters
+    rows: np.ndarray
+    columns: np.ndarray
+
+
+class KernelOperator(ABC):
+    """A kernel matrix between row points and column points; the columns are the training side.
+
+    Arguments and results are NumPy arrays on every device. Tiles have the operator's `dtype`.
+    """
+
+    engine: "Engine"
+    shape: tuple[int, int]
+    symmetric: bool
+    dtype: np.dtype
+    positive_semidefinite: bool
+    # Multiply-adds per entry, roughly; solvers plan with it.
+    cost: float
+    # The error of a float64 entry, relative to sqrt(k(x, x) k(z, z)).
+    rounding: float = ROUNDING
+
+    @abstractmethod
+    def tile(self, rows: Index, columns: Index) -> np.ndarray:
+        """A new array of entries, computed on the calling thread."""
+
+    @abstractmethod
+    def diagonal(self) -> np.ndarray:
+        """k(x, x) for each row point."""
+
+    def cross(self, X: Any) -> "KernelOperator":
+        """The operator between new row points and the same columns."""
+        raise TypeError("A precomputed kernel cannot be evaluated at new points.")
+
+    def transposed(self) -> "KernelOperator":
+        """Rows and columns swapped, for tiles and products."""
+        other = copy(self)
+        other.shape = self.shape[::-1]
+        other.swap_sides()
+        return other
+
+    def swap_sides(self) -> None:
+        """Swap the row and the column points of a copy. A symmetric operator has nothing to swap."""
+        if not self.symmetric:
+            raise NotImplementedError
+
+    def astype(self, dtype: Any) -> "KernelOperator":
+        """The same symmetric operator in another working precision, where it has one."""
+        return self
+
+    def contract(self, weights: Weights | LocalWeights) -> Gradient:
+        """Differentiate `sum(weights * K)`. An operator that cannot has no parameters."""
+        return Gradient(np.nan, {}, np.zeros((self.shape[0], 0)), np.zeros((self.shape[1], 0)))
+
+    def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Row and column coordinates in which near means correlated, if the kernel has any."""
+        return None
+
+    def local_blocks(self, rows: Index, neighbours: np.ndarray) -> np.ndarray:
+        """For each row point, the (m + 1, m + 1) Gram matrix of its m given columns and, last, itself."""
+        raise TypeError("Local models need a kernel from ridgewise.kernels, or a kernel name.")
+
+    def block(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
+        """`tile`, on all threads."""
+        chosen = np.arange(self.shape[0])[rows]
+        out = np.empty((len(chosen), len(np.arange(self.shape[1])[columns])), self.dtype)
+
+        def fill(part: slice) -> None:
+            out[part] = self.tile(chosen[part], columns)
+
+        self.engine.each(fill, spans(len(chosen), self.stripe_height(out.shape[1])))
+        return out
+
+    @staticmethod
+    def stripe_height(columns: int) -> int:
+        """How many rows of this width make a tile that is neither wasteful nor far out of cache."""
+        return max(64, 2 * TILE_ROWS * TILE_COLUMNS // max(columns, 1))
+
+    def stripes(self, height: int = TILE_ROWS) -> list[slice]:
+        # The longest stripes of a triangle go first, so that the threads finish together.
+        return spans(self.shape[0], height)[:: -1 if self.symmetric else 1]
+
+    def tiles_of(self, rows: slice, width: int = TILE_COLUMNS) -> list[tuple[slice, bool]]:
+        """The column ranges of a stripe, and whether each also stands for its mirror image."""
+        if not self.symmetric:
+            return [(columns, False) for columns in spans(self.shape[1], width)]
+        return [(columns, True) for columns in spans(rows.start, width)] + [(rows, False)]
+
+    def product(self, V: np.ndarray) -> np.ndarray:
+        """`K @ V` in float64, for V of shape (columns, outputs)."""
+        V = V.astype(self.dtype, copy=False)
+
+        def multiply(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            own = np.zeros((rows.stop - rows.start, V.shape[1]))
+            mirrored = np.empty((rows.start if self.symmetric else 0, V.shape[1]))
+            for columns, mirror in self.tiles_of(rows):
+                tile = self.tile(rows, columns)
+                own += tile @ V[columns]
+                if mirror:
+                    mirrored[columns] = tile.T @ V[rows]
+            return own, mirrored
+
+        return self.sum_stripes(multiply, self.stripes(), V.shape[1])
+
+    def normal_product(self, V: np.ndarray, weights: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
+        """`K.T @ (weights * (K @ V - Y))` in float64, from one evaluation of a tall K."""
+        V, height = V.astype(self.dtype), self.stripe_height(self.shape[1])
+
+        def pull(start: int) -> np.ndarray:
+            total = np.zeros(V.shape[::-1])
+            for row in range(start, min(start + 16 * height, self.shape[0]), height):
+                rows = slice(row, row + height)
+                tile = self.tile(rows, ALL)
+                errors = tile @ V if Y is None else tile @ V - Y[rows]
+                total += (errors * weights[rows, None]).astype(self.dtype).T @ tile
+            return total
+
+        return reduce(np.add, self.engine.map(pull, range(0, self.shape[0], 16 * height))).T
+
+    def scattered(self, factors: np.ndarray, slots: np.ndarray, size: int) -> np.ndarray:
+        """A (size, columns) sketch, whose row s adds up `factors[i] * K[i]` over `slots[i] == s`."""
+        scatter = sparse.csr_array(
+            (factors.astype(self.dtype), (slots, np.arange(len(slots)))), shape=(size, len(slots))
+        )
+        out, height = np.zeros((size, self.shape[1]), self.dtype), self.stripe_height(self.shape[1])
+
+        def fill(targets: slice) -> None:
+            starts = scatter.indptr[targets.start : targets.stop + 1]
+            for first in range(starts[0], starts[-1], height):
+                own = slice(first, min(first + height, starts[-1]))
+                count = own.stop - first
+                piece = scatter.data[own], np.arange(count), (starts - first).clip(0, count)
+                out[targets] += sparse.csr_array(piece) @ self.tile(scatter.indices[own], ALL)
+
+        self.engine.each(fill, spans(size, max(1, min(height, 4 * height * size // len(slots)))))
+        return out
+
+    def sum_stripes(self, multiply: Any, stripes: list[slice], outputs: int) -> np.ndarray:
+        """Add up each stripe's own rows and its mirror image's, in an order that no thread affects."""
+        out = np.zeros((self.shape[0], outputs))
+        for rows, (own, mirrored) in zip(stripes, self.engine.map(multiply, stripes), strict=True):
+            out[rows] += own
+            out[: len(mirrored)] += mirrored
+        return out

@@ -1,0 +1,155 @@
+"""The operator of stationary kernels: fused and compiled when the job is large enough to pay."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from ridgewise.engines.distances import WIDE, expanded_squared_distances
+from ridgewise.engines.elementary import ElementaryOperator, Pull
+from ridgewise.engines.operator import ROUNDING, TILE_ROWS
+from ridgewise.kernels.base import Parameters
+from ridgewise.kernels.mapped import dense
+from ridgewise.kernels.pairings import SQUARED_DISTANCE
+from ridgewise.kernels.profiles import PROFILES
+from ridgewise.kernels.stationary import Stationary
+
+if TYPE_CHECKING:
+    from ridgewise.engines.engine import Engine
+
+# Scaling points ahead of time rounds them by eps times their distance from the origin. Past this
+# many length scales that would show in the kernel's values, so each difference is scaled instead.
+_SAFE_REACH = 32.0
+# Past this many length scales float32 coordinates cannot tell neighbours apart.
+_SINGLE_REACH = 1e3
+# Sparse points with more entries than this are multiplied faster as dense ones.
+_DENSE_ENOUGH = 0.05
+
+
+class StationaryOperator(ElementaryOperator):
+    """Coordinates are centred and scaled ahead of time, unless `scale` is set.
+
+    Then they are the raw points, and `scale` multiplies each difference.
+    """
+
+    kernel: Stationary
+
+    def __init__(self, engine: "Engine", kernel: Stationary, X: Any, dtype: np.dtype) -> None:
+        if sparse.issparse(X) and (kernel.matrix is not None or X.nnz > _DENSE_ENOUGH * np.prod(X.shape)):
+            engine.require_memory(24 * np.prod(X.shape), "A dense copy of X", "Use fewer columns.")
+            X = X.toarray()
+        self.scale: np.ndarray | None = None
+        self._centred: np.ndarray | None = None
+        if sparse.issparse(X):
+            self.scale, dtype = kernel.axis_scale(X.shape[1]), np.dtype(np.float64)
+        else:
+            sample = np.sort(X[:: len(X) // 32 + 1], axis=0)
+            self.origin = sample[len(sample) // 2]
+            self._centred = self._centre(kernel, X)
+            reach = max(self._centred.max(), -self._centred.min())
+            if reach > _SINGLE_REACH:
+                dtype = np.dtype(np.float64)
+            if reach > _SAFE_REACH and dtype == np.float64 and kernel.matrix is None:
+                self.scale = kernel.axis_scale(X.shape[1])
+            else:
+                self.rounding = ROUNDING * max(1.0, reach / 8)
+        self._training = X
+        super().__init__(engine, kernel, X, dtype)
+        self._profile = PROFILES.index(kernel.formula)
+        self._compiled_scale = np.empty(0, dtype) if self.scale is None else self.scale
+        self._expands = kernel.pairing is SQUARED_DISTANCE and (
+            sparse.issparse(X) or (self.scale is None and self.B.shape[1] >= WIDE)
+        )
+        if self._expands:
+            self.rounding *= 8
+
+    def _centre(self, kernel: Stationary, X: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return kernel.coordinates(X - self.origin).clip(-1e150, 1e150)
+
+    def prepare(self, X: Any) -> Any:
+        if self.scale is not None:
+            return X if sparse.issparse(X) else np.require(X, np.float64, ["C", "W"])
+        centred = self._centred if X is self._training else self._centre(self.kernel, X)
+        assert centred is not None
+        return np.ascontiguousarray(
+            centred if self.dtype == np.float64 else centred.clip(-1e15, 1e15), self.dtype
+        )
+
+    def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
+        if self._centred is None:
+            return None
+        if self.scale is None and self.dtype == np.float64:
+            return self.A, self.B
+        return self._centred if self.symmetric else self._centre(self.kernel, self.X), self._centred
+
+    def statistic(self, A: Any, B: Any) -> np.ndarray:
+        if self._expands and A.ndim == 2:
+            return expanded_squared_distances(A, B, self.scale)
+        if self.scale is None and A.ndim == 2:
+            name = "sqeuclidean" if self.kernel.pairing is SQUARED_DISTANCE else "cityblock"
+            return cdist(A, B, name).astype(self.dtype, copy=False)
+        return self.kernel.pairing.statistic(dense(A), dense(B), self.scale)
+
+    def values(self, A: Any, B: Any, work: float) -> np.ndarray:
+        if not self.engine.compiles(work):
+            return super().values(A, B, work)
+        from ridgewise.engines.compiled import sweeps
+
+        if self._expands and A.ndim == 2:
+            out = self.statistic(A, B)
+            sweeps.apply_profile(self._profile, out)
+        else:
+            out = np.empty((*A.shape[:-1], B.shape[-2]), self.dtype)
+            sweeps.blocks(self._profile, self._compiled_scale, *_batched(dense(A), dense(B), out))
+        return out
+
+    def product(self, V: np.ndarray) -> np.ndarray:
+        if self._expands or sparse.issparse(self.B) or not self.engine.compiles(self.work):
+            return super().product(V)
+        from ridgewise.engines.compiled import sweeps
+
+        outputs = V.shape[1]
+        by_output = np.array(V.T, self.dtype, order="C")
+        padded = np.zeros((len(V) + 3 if self.symmetric else 0, outputs), self.dtype)
+        if self.symmetric:
+            padded[: len(V)] = V
+        unused = np.empty((0, 0), self.dtype)
+
+        def multiply(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            A = self.A[rows]
+            own, mirrored = np.zeros((len(A), outputs)), np.zeros((rows.start * self.symmetric, outputs))
+            common = self._profile, self._compiled_scale, A
+            if self.symmetric:
+                sweeps.product(*common, self.B[: rows.start], by_output, padded[rows.start :], own, mirrored)
+                sweeps.product(*common, A, by_output[:, rows].copy(), unused, own, mirrored)
+            else:
+                sweeps.product(*common, self.B, by_output, unused, own, mirrored)
+            return own, mirrored
+
+        # Tall stripes share the cost of packing the columns; short ones keep all threads busy.
+        height = int(np.clip(self.shape[0] // 4096, 1, 4)) * TILE_ROWS
+        return self.sum_stripes(multiply, self.stripes(height), outputs)
+
+    def pull(self, A: np.ndarray, B: np.ndarray, W: np.ndarray, work: float) -> Pull:
+        if not self.engine.compiles(3 * work):
+            return super().pull(A, B, W, work)
+        from ridgewise.engines.compiled import sweeps
+
+        rows, columns = np.zeros(A.shape), np.zeros(B.shape)
+        value = sweeps.contract(self._profile, self._compiled_scale, *_batched(A, B, W, rows, columns))
+        if self.kernel.pairing is SQUARED_DISTANCE:
+            factor = 2.0 if self.scale is None else 2 * self.scale
+            return Pull(value, {}, rows * factor, columns * -factor)
+        return Pull(value, {}, rows, -columns)
+
+    def pairing_pull(self, weights: np.ndarray, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+        return self.kernel.pairing.pull(weights, A, B, self.scale)
+
+    def pullback(self, X: Any, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
+        return self.kernel.pullback(dense(X) if self._centred is None else X - self.origin, gradient)
+
+
+def _batched(*arrays: np.ndarray) -> list[np.ndarray]:
+    return [array if array.ndim == 3 else array[None] for array in arrays]

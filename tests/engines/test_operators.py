@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+from reference import KERNELS, STATIONARY, always_compiled, finite_differences, gram, smooth_problem
+from scipy import sparse
+
+from ridgewise.engines import Engine, LocalWeights, Weights
+from ridgewise.engines.stored import StoredOperator
+from ridgewise.kernels import Gaussian, Laplacian, Linear, Matern
+
+each_engine = pytest.mark.parametrize(
+    "make", [lambda: Engine(repeats=0), always_compiled], ids=["numpy", "numba"]
+)
+
+
+def each_kernel(kernels):
+    return pytest.mark.parametrize("kernel", kernels.values(), ids=kernels)
+
+
+@each_engine
+@each_kernel(KERNELS)
+@pytest.mark.parametrize(("dtype", "atol"), [(np.float64, 1e-13), (np.float32, 2e-5)])
+def test_blocks_and_products_match_dense(make, kernel, dtype, atol):
+    X, _, Z, _ = smooth_problem(531, test_rows=277)
+    V = np.random.default_rng(0).normal(size=(531, 3))
+    K, cross = gram(kernel, X, X), gram(kernel, Z, X)
+    atol *= np.abs(K).max()
+    with make() as engine:
+        own = engine.operator(kernel, X, dtype=dtype)
+        other = own.cross(Z)
+        np.testing.assert_allclose(own.block(), K, atol=atol, rtol=0)
+        np.testing.assert_allclose(other.diagonal(), np.diag(gram(kernel, Z, Z)), atol=atol, rtol=0)
+        for got, expected in [
+            (own.product(V), K @ V),
+            (StoredOperator(own).product(V), K @ V),
+            (other.product(V), cross @ V),
+            (other.transposed().product(V[:277]), cross.T @ V[:277]),
+            (
+                other.normal_product(V / 1e3, Z[:, 0], Z) / 30,
+                cross.T @ (Z[:, :1] * (cross @ V / 1e3 - Z)) / 30,
+            ),
+        ]:
+            np.testing.assert_allclose(got, expected, atol=50 * atol * max(1, np.abs(K).max()), rtol=0)
+
+
+@each_kernel(KERNELS)
+def test_calling_a_kernel_matches_dense(kernel):
+    X, _, Z, _ = smooth_problem(20)
+    np.testing.assert_allclose(kernel(X, Z), gram(kernel, X, Z), atol=1e-13)
+
+
+def assert_gradient(gradient, kernel, total):
+    """`total(kernel)` is the contracted sum."""
+    assert gradient.value == pytest.approx(total(kernel))
+    for name, got in gradient.parameters.items():
+        start = kernel.get_params()[name]
+        expected = finite_differences(
+            lambda value, name=name: total(kernel.with_params(**{name: value})), start
+        )
+        assert np.shape(got) == np.shape(start)
+        np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-6, err_msg=name)
+
+
+@each_engine
+@each_kernel(KERNELS)
+def test_contractions_match_finite_differences(make, kernel):
+    X, _, Z, _ = smooth_problem(19, test_rows=7)
+    rng = np.random.default_rng(1)
+    left, right = rng.normal(size=(2, 19, 2))
+    W = left[:7] @ right.T
+    with make() as engine:
+        own = engine.operator(kernel, X).contract(Weights.symmetrised(left, right))
+        other = engine.operator(kernel, Z, X).contract(Weights(W))
+    assert_gradient(own, kernel, lambda each: (left @ right.T * gram(each, X, X)).sum())
+    assert_gradient(other, kernel, lambda each: (W * gram(each, Z, X)).sum())
+    for got, function, at in [
+        (own.rows + own.columns, lambda P: (left @ right.T * gram(kernel, P, P)).sum(), X),
+        (other.rows, lambda P: (W * gram(kernel, P, X)).sum(), Z),
+    ]:
+        np.testing.assert_allclose(got, finite_differences(function, at, 1e-6), rtol=1e-5, atol=1e-5)
+
+
+@each_engine
+def test_contraction_over_many_tiles_with_duplicates(make):
+    X, _, _, _ = smooth_problem(1100)
+    X[::7] = X[0]
+    left, right = np.random.default_rng(1).normal(size=(2, 1100, 1))
+    kernel = STATIONARY["matern12"]
+    with make() as engine:
+        gradient = engine.operator(kernel, X).contract(Weights.symmetrised(left, right))
+    assert_gradient(gradient, kernel, lambda each: (left.T @ gram(each, X, X) @ right).item())
+
+
+@each_engine
+@each_kernel(STATIONARY)
+def test_local_blocks_and_their_contraction(make, kernel):
+    X, _, Z, _ = smooth_problem(30, test_rows=6)
+    rng = np.random.default_rng(2)
+    neighbours, (left, right) = rng.integers(30, size=(6, 5)), rng.normal(size=(2, 6, 6, 1))
+
+    def blocks(each):
+        sets = [np.vstack([X[near], z]) for near, z in zip(neighbours, Z, strict=True)]
+        return np.array([gram(each, points, points) for points in sets])
+
+    with make() as engine:
+        operator = engine.operator(kernel, Z, X)
+        np.testing.assert_allclose(operator.local_blocks(slice(None), neighbours), blocks(kernel), atol=1e-13)
+        gradient = operator.contract(LocalWeights(neighbours, left, right))
+    assert_gradient(gradient, kernel, lambda each: (left @ right.mT * blocks(each)).sum())
+
+
+@each_engine
+@pytest.mark.parametrize("kernel", [Matern(nu=0.5, length_scale=9.0), Laplacian(length_scale=20.0), Linear()])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_wide_and_sparse_points_keep_the_digits_of_close_pairs(make, kernel, layout):
+    rng = np.random.default_rng(3)
+    X = 10 * rng.normal(size=(60, 200)) * (rng.random((60, 200)) < 0.03)
+    X[30:] = X[:30] * (1 + 1e-9 * rng.integers(2, size=(30, 1)))
+    with make() as engine:
+        got = engine.operator(kernel, layout(X)).product(np.eye(60))
+    np.testing.assert_allclose(got, gram(kernel, X, X), atol=1e-13, rtol=1e-13)
+
+
+@each_engine
+def test_distant_clusters_have_exact_values_and_gradients(make):
+    X = np.random.default_rng(4).uniform(0, 5, (40, 2))
+    X[20:] += 3e7
+    kernel, ones = Gaussian(length_scale=[1.1, 0.7]), np.ones((40, 1))
+    with make() as engine:
+        operator = engine.operator(kernel, X, dtype=np.float32)
+        np.testing.assert_allclose(operator.block(), gram(kernel, X, X), atol=1e-15)
+        assert_gradient(operator.contract(Weights(ones, ones)), kernel, lambda each: gram(each, X, X).sum())
+
+
+def test_compiled_exponential_is_accurate_over_its_whole_range():
+    distances = np.concatenate([[0], np.geomspace(1e-12, 590, 5000)])[:, None]
+    with always_compiled() as engine:
+        got = engine.operator(Laplacian(), distances, np.zeros((1, 1))).block()
+    assert got[0] == 1
+    error = np.abs(got / np.exp(-distances) - 1)
+    assert (error <= (2 + distances) * np.finfo(float).eps).all()
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    X, y, _, _ = smooth_problem(1500, outputs=2)
+    results = []
+    for n_jobs in (1, 3):
+        with always_compiled(n_jobs=n_jobs) as engine:
+            results.append(engine.operator(Matern(), X, dtype=np.float32).product(y))
+    np.testing.assert_array_equal(*results)
+
+
+def test_sketch_adds_signed_rows_into_slots():
+    X, y, Z, _ = smooth_problem(900)
+    slots = np.random.default_rng(5).integers(50, size=900)
+    expected = np.zeros((60, 40))
+    np.add.at(expected, slots, y[:, None] * gram(Gaussian(), X, Z))
+    with Engine() as engine:
+        np.testing.assert_allclose(
+            engine.operator(Gaussian(), X, Z).scattered(y, slots, 60), expected, atol=1e-12
+        )
