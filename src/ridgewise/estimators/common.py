@@ -1,0 +1,124 @@
+"""What all estimators share: their run-time options, saving, and checks of targets and weights."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, check_random_state
+
+from ridgewise.engines import Engine
+from ridgewise.kernels import Kernel
+
+log = logging.getLogger("ridgewise")
+
+
+class Estimator(BaseEstimator):
+    kernel: Any
+    max_memory: float | str | None
+    n_jobs: int | None
+    device: str | None
+    random_state: Any
+    verbose: bool
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "max_memory": [Interval(Real, 0, None, closed="neither"), str, None],
+        "n_jobs": [Integral, None],
+        "device": [str, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+
+    def set_params(self, **params: Any) -> Self:
+        # Kernels are immutable, so `kernel__name` replaces the kernel where scikit-learn would edit it.
+        kernel = params.get("kernel", self.kernel)
+        if isinstance(kernel, Kernel):
+            nested = [name for name in params if name.startswith("kernel__")]
+            if nested:
+                params["kernel"] = kernel.with_params(
+                    **{name.removeprefix("kernel__"): params.pop(name) for name in nested}
+                )
+        return super().set_params(**params)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to one file, which `ridgewise.load` reads."""
+        from ridgewise.estimators.model_file import save
+
+        check_is_fitted(self)
+        save(self, path)
+
+    def _engine(self, repeats: int = 1) -> Engine:
+        return Engine(self.n_jobs, self.max_memory, repeats)
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    @contextmanager
+    def _progress(self) -> Iterator[None]:
+        """With `verbose`, show the package's log on standard error."""
+        if not self.verbose:
+            yield
+            return
+        handler, level = logging.StreamHandler(), log.level
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        try:
+            yield
+        finally:
+            log.removeHandler(handler)
+            log.setLevel(level)
+
+
+def checked_targets(estimator: BaseEstimator, y: Any, rows: int | None = None) -> np.ndarray:
+    """Finite float64 targets, (n,) or (n, outputs), in an array of their own."""
+    require_targets(estimator, y)
+    try:
+        plain = type(y) is np.ndarray and y.dtype.kind in "fiu" and y.ndim in (1, 2) and y.size
+        y = np.array(
+            y if plain else check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False),
+            np.float64,
+        )
+    except ValueError as error:
+        if "could not convert" not in str(error):
+            raise
+        raise ValueError(
+            f"y must be numeric ({error}). For classes, use AutoKernelRidgeClassifier."
+        ) from None
+    bad = np.flatnonzero(~np.isfinite(y).reshape(len(y), -1).all(axis=1))
+    if len(bad):
+        raise ValueError(
+            f"Input y contains NaN or infinity in {len(bad)} of its rows, first at position {bad[0]}. "
+            "Leave those rows out, or correct their targets."
+        )
+    if rows is not None and len(y) != rows:
+        raise ValueError(f"Found inconsistent numbers of samples: X has {rows} rows, but y has {len(y)}.")
+    return y
+
+
+def require_targets(estimator: BaseEstimator, y: Any) -> None:
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+
+
+def checked_weights(sample_weight: Any, y: np.ndarray) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(len(y))
+    if np.isscalar(sample_weight) or getattr(sample_weight, "ndim", 1) == 0:
+        sample_weight = np.full(len(y), sample_weight)
+    weights = _check_sample_weight(sample_weight, y, dtype=np.float64, copy=True)
+    if weights.min() < 0:
+        raise ValueError(
+            f"Negative values in sample_weight, first at position {np.argmax(weights < 0)}. "
+            "Weights say how much each row counts, so they must be zero or more."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row: at least one weight must be positive.")
+    return weights

@@ -1,0 +1,1 @@
+"""What `KernelRidge.fit` leaves behind: one immutable class for each kind of model."""

@@ -1,0 +1,68 @@
+"""The local model, which stores its rows and solves when it predicts."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ridgewise.engines import Engine, KernelOperator
+from ridgewise.engines.operator import spans
+from ridgewise.estimators.fits.base import Fit, Slope
+from ridgewise.kernels.base import Parameters
+from ridgewise.solvers.local import krige, nearest_columns
+from ridgewise.solvers.problem import Problem, ridges
+from ridgewise.solvers.rows import Rows
+from ridgewise.tuning.hypergradients import local_hypergradient
+
+# Neighbour indices held at once.
+_BATCH = 4_000_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LocalFit(Fit):
+    problem: Problem
+    n_neighbors: int
+
+    @classmethod
+    def of(cls, engine: Engine, problem: Problem, n_neighbors: int) -> Self:
+        count = min(n_neighbors, len(problem))
+        engine.require_memory(4000 * count**2, f"Local models of {count:,} rows", "Lower n_neighbors.")
+        fit = cls(solver="direct", iterations=1, problem=problem, n_neighbors=count)
+        # An unsuitable kernel should fail now, and not at the first prediction.
+        nearest_columns(problem.take(slice(1)).operator(engine), 1)
+        return fit
+
+    def make_operator(self, engine: Engine) -> KernelOperator:
+        return self.problem.operator(engine)
+
+    def _around(self, engine: Engine, X: Any) -> tuple[KernelOperator, np.ndarray]:
+        test = self.operator(engine).cross(X)
+        return test, nearest_columns(test, self.n_neighbors, self.search(engine))
+
+    def _posterior(self, engine: Engine, X: Any) -> np.ndarray:
+        """The mean and the variance, stacked."""
+        problem = self.problem
+        out = np.empty((2, X.shape[0], len(problem.alpha)))
+        for rows in spans(X.shape[0], _BATCH // self.n_neighbors):
+            test, neighbours = self._around(engine, X[rows])
+            for alpha, outputs in ridges(problem.alpha):
+                kriging = krige(test, neighbours, alpha / problem.weights)
+                for output in outputs:
+                    out[0, rows, output] = np.vecdot(kriging.weights, problem.Y[neighbours, output])
+                    out[1, rows, output] = kriging.variance
+        return out
+
+    def predict(self, engine: Engine, X: Any) -> np.ndarray:
+        return self._posterior(engine, X)[0]
+
+    def variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
+        return self._posterior(engine, X)[1]
+
+    def hypergradient(
+        self, engine: Engine, X: Any, slope: Slope, alpha: float, outputs: np.ndarray, rows: Rows | None
+    ) -> Parameters:
+        (validation, neighbours), weights = self._around(engine, X), self.problem.weights
+        targets = self.problem.Y[:, outputs][neighbours]
+        kriging = krige(validation, neighbours, alpha / weights, targets)
+        in_predictions = slope(kriging.mean(targets), outputs)
+        return local_hypergradient(validation, neighbours, weights, kriging, in_predictions)

@@ -1,0 +1,121 @@
+"""The Nyström model, which keeps only its landmarks."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ridgewise.engines import Engine, KernelOperator
+from ridgewise.estimators.fits.base import TIGHT, Fit, Slope, checked
+from ridgewise.kernels import Kernel
+from ridgewise.kernels.base import Parameters
+from ridgewise.solvers.exact import Method
+from ridgewise.solvers.landmarks import choose_landmarks, choose_rank
+from ridgewise.solvers.nystrom import Basis, NystromSolver, nystrom_bytes
+from ridgewise.solvers.problem import ridges
+from ridgewise.solvers.rows import Rows
+from ridgewise.tuning.hypergradients import nystrom_hypergradient
+from ridgewise.uncertainty.posterior import variance_bound
+
+# The solver measures a root mean square, and single predictions stray further than that.
+_RMS_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NystromFit(Fit):
+    """`weights` are the landmarks' own as training rows, or None if the user chose them."""
+
+    kernel: Kernel
+    landmarks: Any
+    coefficients: np.ndarray
+    alpha: np.ndarray
+    weights: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls,
+        rows: Rows,
+        kernel: Kernel,
+        alpha: np.ndarray,
+        tolerance: np.ndarray,
+        method: Method,
+        rank: int | str,
+        landmarks: Any,
+    ) -> Self:
+        if not kernel.positive_semidefinite:
+            raise ValueError("A Nyström model needs a kernel that is known to be positive semidefinite.")
+        weights = None
+        if isinstance(landmarks, str):
+            count = choose_rank(rows, kernel, alpha, landmarks, method) if isinstance(rank, str) else rank
+            sample, chosen = choose_landmarks(rows, kernel, count, landmarks, method.seed)
+            landmarks, weights = sample.X[chosen], sample.weights[chosen]
+        count = landmarks.shape[0]
+        rows.engine.require_memory(nystrom_bytes(count), f"A model of {count:,} landmarks", "Use fewer.")
+        basis = Basis.spanning(rows.engine, kernel, landmarks)
+        solver = NystromSolver(rows, basis, len(alpha), method)
+        coefficients, iterations = np.zeros((count, len(alpha))), 0
+        for value, outputs in ridges(alpha):
+            threshold = _RMS_SHARE * tolerance[outputs]
+            solution = solver.solve(value, threshold, outputs)
+            coefficients[np.ix_(basis.kept, outputs)] = solution.coefficients
+            iterations = max(iterations, solution.iterations)
+            if (missed := solution.size > threshold).any():
+                warnings.warn(
+                    f"The Nyström solve stopped after {solution.iterations} iterations, "
+                    f"{(solution.size[missed] / threshold[missed]).max():.3g} times further from its "
+                    "solution than tol allows. Raise max_iter, alpha or tol.",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
+        return cls(
+            solver=solution.solver,
+            iterations=iterations,
+            kernel=kernel,
+            landmarks=landmarks,
+            coefficients=coefficients,
+            alpha=alpha,
+            weights=weights,
+        )
+
+    def make_operator(self, engine: Engine) -> KernelOperator:
+        return engine.operator(self.kernel, self.landmarks)
+
+    def predict(self, engine: Engine, X: Any) -> np.ndarray:
+        return self.operator(engine).cross(X).product(self.coefficients)
+
+    def variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
+        """Given only the landmarks that are training rows: all that the model still knows."""
+        among = self.operator(engine)
+        test = among.cross(X)
+        prior = test.diagonal()
+        variance = np.repeat(prior[:, None], len(self.alpha), axis=1)
+        if self.weights is not None:
+            for alpha, outputs in ridges(self.alpha):
+                bound = variance_bound(among, test, prior, alpha / self.weights, self.search(engine))
+                variance[:, outputs] = bound[:, None]
+        return variance
+
+    def hypergradient(
+        self, engine: Engine, X: Any, slope: Slope, alpha: float, outputs: np.ndarray, rows: Rows | None
+    ) -> Parameters:
+        if rows is None:
+            raise ValueError(
+                "A Nyström model's hypergradient needs the training rows, which the model does not own: "
+                "they were changed, or left behind by saving or copying it. Fit it again."
+            )
+        basis = Basis.spanning(engine, self.kernel, self.landmarks)
+        solver = NystromSolver(rows, basis, len(outputs), Method())
+        validation = engine.operator(self.kernel, X, basis.landmarks)
+
+        def solve(B: np.ndarray | None = None) -> np.ndarray:
+            threshold = TIGHT * solver.size(alpha, outputs, B)
+            solution = solver.solve(alpha, threshold, outputs if B is None else None, B)
+            return checked(solution, solution.size, threshold)
+
+        coefficients = solve()
+        in_predictions = slope(validation.product(coefficients), outputs)
+        return nystrom_hypergradient(
+            rows, basis, validation, alpha, outputs, coefficients, in_predictions, solve
+        )

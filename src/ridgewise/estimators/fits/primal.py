@@ -1,0 +1,91 @@
+"""Exact kernel ridge regression with a linear kernel, in the primal."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ridgewise.engines import Engine, KernelOperator
+from ridgewise.engines.operator import ROUNDING, spans
+from ridgewise.estimators.fits.base import Fit, Slope
+from ridgewise.kernels.base import Parameters
+from ridgewise.solvers.primal import PrimalSolver
+from ridgewise.solvers.problem import Problem, column_norms, ridges
+from ridgewise.solvers.rows import Rows
+from ridgewise.tuning.hypergradients import primal_hypergradient
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PrimalFit(Fit):
+    """Predicts by `slopes`, since the dual coefficients cancel badly. `slope_error` bounds each slope's."""
+
+    problem: Problem
+    coefficients: np.ndarray
+    slopes: np.ndarray
+    slope_error: np.ndarray
+    certificate: np.ndarray
+
+    @classmethod
+    def of(cls, engine: Engine, problem: Problem, tolerance: np.ndarray) -> Self:
+        X, weights = problem.X, problem.weights[:, None]
+        slopes, error = np.empty((2, X.shape[1], len(tolerance)))
+        coefficients, reach = np.empty(problem.Y.shape), np.sqrt(problem.operator(engine).diagonal().max())
+        for alpha, outputs in ridges(problem.alpha):
+            solver, Y = PrimalSolver(engine, X, problem.weights, alpha), problem.Y[:, outputs]
+            own, gradient = solver.solve(Y)
+            slopes[:, outputs] = own
+            if not alpha:
+                # The dual coefficients of least norm that give these slopes.
+                coefficients[:, outputs], error[:, outputs] = (
+                    weights * (X @ solver.apply_inverse(own)),
+                    np.inf,
+                )
+                continue
+            coefficients[:, outputs] = weights * (Y - X @ own) / alpha
+            # The slopes are off by inv(H) gradient, and H >= alpha. Invert H only if that is too coarse.
+            bound = np.broadcast_to(column_norms(gradient) / alpha, own.shape)
+            if (reach * column_norms(bound) > 0.01 * tolerance[outputs]).any():
+                root = solver.inverse_root()
+                bound = np.minimum(bound, 2 * np.abs(root @ root.T) @ gradient)
+            error[:, outputs] = bound + ROUNDING * np.abs(own)
+        proved = problem.alpha > 0
+        certificate = np.where(proved, reach * column_norms(np.where(proved, error, 0)), np.inf)
+        return cls(
+            solver="direct",
+            iterations=1,
+            problem=problem,
+            coefficients=coefficients,
+            slopes=slopes,
+            slope_error=error,
+            certificate=certificate,
+        )
+
+    def make_operator(self, engine: Engine) -> KernelOperator:
+        return self.problem.operator(engine)
+
+    def _solver(self, engine: Engine, alpha: float) -> PrimalSolver:
+        problem = self.problem
+        return self.cached(engine, alpha, lambda: PrimalSolver(engine, problem.X, problem.weights, alpha))
+
+    def predict(self, engine: Engine, X: Any) -> np.ndarray:
+        return X @ self.slopes
+
+    def error_bound(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
+        proved = self.problem.alpha > 0
+        return np.where(proved, abs(X) @ np.where(proved, self.slope_error, 0), np.inf)
+
+    def variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
+        variance = np.empty((X.shape[0], len(self.problem.alpha)))
+        for alpha, outputs in ridges(self.problem.alpha):
+            root = self._solver(engine, alpha).inverse_root()
+            for rows in spans(X.shape[0], 4096):
+                variance[rows, outputs] = alpha * ((X[rows] @ root) ** 2).sum(axis=1, keepdims=True)
+        return variance
+
+    def hypergradient(
+        self, engine: Engine, X: Any, slope: Slope, alpha: float, outputs: np.ndarray, rows: Rows | None
+    ) -> Parameters:
+        slopes = self.slopes[:, outputs]
+        return primal_hypergradient(
+            X, slopes, slope(X @ slopes, outputs), self._solver(engine, alpha).apply_inverse
+        )

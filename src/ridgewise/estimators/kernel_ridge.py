@@ -1,0 +1,309 @@
+"""Kernel ridge regression at fixed hyperparameters."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from ridgewise.engines import Engine
+from ridgewise.engines.operator import add_parameters
+from ridgewise.estimators import borrowed
+from ridgewise.estimators.common import Estimator, checked_targets, checked_weights, log
+from ridgewise.estimators.fits.base import Fit
+from ridgewise.estimators.fits.exact import ExactFit
+from ridgewise.estimators.fits.local import LocalFit
+from ridgewise.estimators.fits.nystrom import NystromFit
+from ridgewise.estimators.fits.primal import PrimalFit
+from ridgewise.estimators.named_kernels import NAMES, translate
+from ridgewise.kernels import Linear
+from ridgewise.kernels.base import Parameters
+from ridgewise.kernels.mapped import dense
+from ridgewise.solvers.exact import Method
+from ridgewise.solvers.problem import Problem, ridges
+from ridgewise.solvers.rows import MemoryRows
+from ridgewise.tuning.hypergradients import ALPHA
+from ridgewise.uncertainty.bounds import target_scale
+
+
+@dataclass(frozen=True)
+class Hypergradient:
+    """Half the mean squared validation error, and its derivatives, each shaped like its parameter."""
+
+    loss: float
+    alpha: Any
+    kernel: Parameters
+
+
+class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
+    """Minimise `sum(w * (y - f(x))^2) + alpha |f|^2`: a drop-in for scikit-learn's `KernelRidge`.
+
+    Parameters
+    ----------
+    alpha, kernel, gamma, degree, coef0, kernel_params :
+        As in scikit-learn. `kernel` also takes an object from `ridgewise.kernels`.
+    solver : "auto", "direct" or "iterative". It never changes the model.
+    tol, max_iter : every prediction is certified within `tol * std(y)` of exact kernel ridge
+        regression, or a `ConvergenceWarning` says what was reached.
+    approximation : None for the exact model, "nystrom" or "local".
+    rank, landmarks : a Nyström model's size (or "auto"), and "rpcholesky", "uniform" or the points.
+    n_neighbors : the training rows behind each prediction of a local model.
+    center_y : subtract the weighted mean of y, and add it back to predictions.
+    max_memory : bytes, or text such as "2GB", for the solver's working memory.
+    n_jobs, device, random_state, verbose : threads, where to compute, the seed, and progress messages.
+
+    Attributes
+    ----------
+    dual_coef_, X_fit_, intercept_ : predictions are `kernel_(X, X_fit_) @ dual_coef_ + intercept_`.
+    certificate_ : for each output, a bound on every prediction's distance from the exact one.
+    solver_, n_iter_ : the solver used, and its iterations.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Estimator._parameter_constraints | {
+        "alpha": [Interval(Real, 0, None, closed="left"), "array-like"],
+        "kernel": [StrOptions({*NAMES, "precomputed"}), callable],
+        "gamma": [Interval(Real, 0, None, closed="left"), None],
+        "degree": [Interval(Real, 0, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "kernel_params": [dict, None],
+        "solver": [StrOptions({"auto", "direct", "iterative"})],
+        "max_iter": [Interval(Integral, 1, None, closed="left"), None],
+        "approximation": [StrOptions({"nystrom", "local"}), None],
+        "rank": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
+        "landmarks": [StrOptions({"rpcholesky", "uniform"}), "array-like", "sparse matrix"],
+        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
+        "center_y": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        alpha: Any = 1,
+        *,
+        kernel: Any = "linear",
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        solver: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int | None = None,
+        approximation: str | None = None,
+        rank: int | str = "auto",
+        landmarks: Any = "rpcholesky",
+        n_neighbors: int = 50,
+        center_y: bool = False,
+        max_memory: float | str | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.approximation = approximation
+        self.rank = rank
+        self.landmarks = landmarks
+        self.n_neighbors = n_neighbors
+        self.center_y = center_y
+        self.max_memory = max_memory
+        self.n_jobs = n_jobs
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.approximation != "local"
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fit")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._validate_params()
+        vars(self).pop("_fit", None)
+        # A Nyström model keeps no training rows, so only the others need their own copy.
+        X = self._points(X, reset=True, copy=self.approximation != "nystrom")
+        y = checked_targets(self, y, X.shape[0])
+        weights, Y = checked_weights(sample_weight, y), y.reshape(len(y), -1)
+        alpha = self._alpha_by_output(Y.shape[1])
+        self._translation = translate(
+            self.kernel, self.gamma, self.degree, self.coef0, self.kernel_params, X.shape[1]
+        )
+        self.kernel_, self._output_shape = self._translation.kernel, y.shape[1:]
+        if self.kernel_ is None:
+            _check_gram_matrix(X, self.approximation)
+        # A weight so small that alpha / weight overflows counts as zero.
+        counted = weights > alpha.max() * 1e-300
+        self._kept = None if counted.all() or not counted.any() else np.flatnonzero(counted)
+        problem = Problem(self.kernel_, X, Y, weights, alpha)
+        if self._kept is not None:
+            problem = problem.take(self._kept)
+        scale = target_scale(problem.Y, problem.weights)
+        self._offset = problem.mean() if self.center_y else np.zeros(len(alpha))
+        problem = problem.with_targets(problem.Y - self._offset)
+        with self._progress(), self._engine() as engine:
+            self._keep(self._solve(engine, problem, self.tol * scale), X, scale)
+        return self
+
+    def _solve(self, engine: Engine, problem: Problem, tolerance: np.ndarray) -> Fit:
+        method, X = Method(self.solver, self.max_iter, self._seed()), problem.X
+        log.info("Solving for %s rows", f"{len(problem):,}")
+        if self.approximation == "local":
+            return LocalFit.of(engine, problem, self.n_neighbors)
+        if self.approximation == "nystrom":
+            assert problem.kernel is not None
+            rows = MemoryRows(engine, X, problem.Y, problem.weights)
+            fit = NystromFit.of(
+                rows, problem.kernel, problem.alpha, tolerance, method, self.rank, self._given_landmarks(X)
+            )
+            borrowed.lend(fit, problem)
+            return fit
+        if isinstance(problem.kernel, Linear) and self.solver != "iterative":
+            # Past this many features a direct solve loses to iterating with cheap products.
+            narrow = X.shape[1] < X.shape[0] and (X.shape[1] <= 10_000 or self.solver == "direct")
+            if narrow or (X.shape[1] < X.shape[0] and not problem.alpha.all()):
+                return PrimalFit.of(engine, problem, tolerance)
+        return ExactFit.of(engine, problem, tolerance, method)
+
+    def _keep(self, fit: Fit, X: Any, scale: np.ndarray) -> None:
+        """Publish a fit's attributes, and warn if its certificate misses `tol`."""
+        self.solver_, self.n_iter_ = fit.solver, fit.iterations
+        self.intercept_ = self._offset.reshape(self._output_shape)[()]
+        self.X_fit_ = fit.landmarks if isinstance(fit, NystromFit) else X
+        self.certificate_ = np.full(len(scale), np.inf)
+        vars(self).pop("dual_coef_", None)
+        if isinstance(fit, NystromFit):
+            self.dual_coef_ = self._shaped(fit.coefficients)
+        elif isinstance(fit, ExactFit | PrimalFit):
+            coefficients = np.zeros((X.shape[0], len(scale)))
+            coefficients[slice(None) if self._kept is None else self._kept] = fit.coefficients
+            self.dual_coef_ = self._shaped(coefficients)
+            self.certificate_ = fit.certificate + self._offset_rounding()
+        self._fit = fit
+        missed = np.isfinite(self.certificate_) & (self.certificate_ > self.tol * scale)
+        if missed.any():
+            stopped = fit.solver == "iterative" and fit.iterations >= (self.max_iter or np.inf)
+            warnings.warn(
+                f"Predictions are certified only to {(self.certificate_[missed] / scale[missed]).max():.3g} "
+                f"* std(y), not to tol={self.tol:g}. "
+                + ("Raise max_iter." if stopped else "The problem is ill-conditioned: raise alpha or tol."),
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def predict(self, X: Any, return_std: bool = False, *, diagonal: Any = None) -> Any:
+        """Predictions, and with `return_std` the Gaussian-process posterior std of the latent function.
+
+        The std is exact under the direct solver, and an upper bound otherwise.
+        """
+        X = self._test_points(X)
+        with self._engine() as engine:
+            mean = self._shaped(self._fit.predict(engine, X) + self._offset)
+            if not return_std:
+                return mean
+            return mean, self._shaped(np.sqrt(self._fit.variance(engine, X, self._diagonal(X, diagonal))))
+
+    def error_bound(self, X: Any, *, diagonal: Any = None) -> np.ndarray:
+        """An upper bound on each prediction's distance from exact kernel ridge regression.
+
+        It is inf where no proof exists. A precomputed kernel needs `diagonal`: k(z, z) for each row.
+        """
+        X = self._test_points(X)
+        with self._engine() as engine:
+            bound = self._fit.error_bound(engine, X, self._diagonal(X, diagonal)) + self._offset_rounding()
+        return self._shaped(np.broadcast_to(bound, (X.shape[0], len(self._offset))).copy())
+
+    def hypergradient(self, X_val: Any, y_val: Any) -> Hypergradient:
+        """The validation loss of the fully converged model, and its gradient in alpha and the kernel."""
+        X = self._test_points(X_val)
+        Y = checked_targets(self, y_val, X.shape[0]).reshape(X.shape[0], -1)
+        if Y.shape[1] != len(self._offset):
+            raise ValueError(f"y_val has {Y.shape[1]} outputs, but the model has {len(self._offset)}.")
+        errors, in_alpha, in_kernel = self._offset - Y, np.empty(Y.shape[1]), {}  # type: ignore[var-annotated]
+
+        def slope(predictions: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+            errors[:, outputs] += predictions
+            return errors[:, outputs] / Y.size
+
+        with self._engine() as engine:
+            rows = borrowed.training_rows(self._fit, engine)
+            for alpha, outputs in ridges(self._alpha_by_output(Y.shape[1])):
+                gradient = self._fit.hypergradient(engine, X, slope, alpha, outputs, rows)
+                in_alpha[outputs] = gradient.pop(ALPHA)
+                in_kernel = add_parameters(in_kernel, gradient)
+        shared = np.full(np.shape(self.alpha), in_alpha.sum())[()] if np.size(self.alpha) == 1 else in_alpha
+        return Hypergradient(
+            float(np.mean(errors**2) / 2), shared, self._translation.in_user_terms(in_kernel)
+        )
+
+    def _points(self, X: Any, reset: bool, copy: bool = False) -> Any:
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C", copy=copy)
+        return sparse.csr_array(X) if sparse.issparse(X) else X
+
+    def _test_points(self, X: Any) -> Any:
+        check_is_fitted(self)
+        X = self._points(X, reset=False)
+        return X[:, self._kept] if self.kernel_ is None and self._kept is not None else X
+
+    def _given_landmarks(self, X: Any) -> Any:
+        if isinstance(self.landmarks, str):
+            return self.landmarks
+        points = check_array(self.landmarks, "csr", dtype=np.float64, copy=True, input_name="landmarks")
+        if points.shape[1] != X.shape[1]:
+            raise ValueError(f"landmarks has {points.shape[1]} features, but X has {X.shape[1]}.")
+        return sparse.csr_array(points) if sparse.issparse(X) else dense(points)
+
+    def _alpha_by_output(self, outputs: int) -> np.ndarray:
+        alpha = np.array(self.alpha, np.float64).ravel()
+        if len(alpha) not in (1, outputs):
+            raise ValueError(
+                f"alpha has {len(alpha)} values, but y has {outputs} outputs: give one, or one each."
+            )
+        if not (np.isfinite(alpha) & (alpha >= 0)).all():
+            raise ValueError(f"alpha must be finite and not negative, but it is {self.alpha!r}.")
+        return np.full(outputs, alpha)
+
+    def _diagonal(self, X: Any, diagonal: Any) -> np.ndarray | None:
+        if (diagonal is None) == (self.kernel_ is None):
+            raise ValueError(
+                "diagonal=, each row's k(z, z), is needed with a precomputed kernel, and only then."
+            )
+        if diagonal is None:
+            return None
+        values = np.asarray(diagonal, np.float64)
+        if values.shape not in ((), X.shape[:1]) or not (np.isfinite(values) & (values >= 0)).all():
+            raise ValueError(f"diagonal must hold {X.shape[0]} finite values that are not negative.")
+        return np.full(X.shape[0], values)
+
+    def _offset_rounding(self) -> np.ndarray:
+        return 4 * np.finfo(np.float64).eps * np.abs(self._offset)
+
+    def _shaped(self, by_output: np.ndarray) -> np.ndarray:
+        return by_output.reshape(len(by_output), *self._output_shape)
+
+
+def _check_gram_matrix(K: Any, approximation: str | None) -> None:
+    if approximation is not None:
+        raise ValueError("An approximation needs the points themselves, not a precomputed kernel.")
+    if K.shape[0] != K.shape[1]:
+        raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {K.shape}.")
+    probe = np.cos(np.arange(K.shape[0]) ** 2)
+    image = K @ probe
+    if np.abs(image - probe @ K).max() > 1e-4 * max(np.abs(image).max(), np.abs(K.diagonal()).max()):
+        raise ValueError("A precomputed kernel must be symmetric: pass K(X, X) for the training rows.")

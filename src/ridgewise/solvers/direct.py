@@ -1,0 +1,53 @@
+"""The direct solver."""
+
+import warnings
+
+import numpy as np
+from scipy import linalg
+
+from ridgewise.engines.cholesky import Cholesky
+from ridgewise.engines.stored import stored_if_cheaper, triangle_bytes
+from ridgewise.solvers.problem import RidgeSystem, Solution
+
+_SMALLER = "Use solver='iterative' with a positive semidefinite kernel and alpha > 0, or an approximation."
+
+
+class DirectSolver:
+    """Factors once, by Cholesky, and by slower means if the matrix is not positive definite."""
+
+    def __init__(self, system: RidgeSystem) -> None:
+        operator, size = system.operator, len(system.noise)
+        operator.engine.require_memory(triangle_bytes(size), f"A direct solve of {size:,} rows", _SMALLER)
+        self.system = RidgeSystem(stored_if_cheaper(operator, triangle_bytes(size)), system.noise)
+        self.factor: Cholesky | None
+        try:
+            self.factor = Cholesky(operator.engine, size, self.system.operator.tile, system.noise)
+        except np.linalg.LinAlgError:
+            self.factor = None
+        if self.factor is not None and not system.noise.all():
+            # Rounding can leave a tiny positive pivot where a singular matrix has a zero one.
+            pivots = self.factor.diagonal()[:, None]
+            if (pivots**2 <= 4 * size * np.finfo(np.float64).eps * self.system.amplitude**2).any():
+                self.factor = None
+
+    def solve(self, Y: np.ndarray, threshold: np.ndarray, start: np.ndarray | None = None) -> Solution:
+        coefficients = self._solve_indefinite(Y) if self.factor is None else self.factor.solve(Y)
+        residual = Y - self.system.multiply(coefficients)
+        size = self.system.norm(residual) + self.system.rounding(coefficients)
+        return Solution(coefficients, residual, size, 1, "direct", definite=self.factor is not None)
+
+    def _solve_indefinite(self, Y: np.ndarray) -> np.ndarray:
+        operator, size = self.system.operator, len(Y)
+        operator.engine.require_memory(24 * size**2, f"Solving {size:,} indefinite equations", _SMALLER)
+        matrix = operator.block()
+        if not np.isfinite(matrix).all():
+            raise ValueError("The kernel gives NaN or infinite values on X: rescale X, or change the kernel.")
+        matrix.flat[:: size + 1] += self.system.noise
+        scale = np.abs(matrix).sum(axis=0).max()
+        factors, pivots, singular = linalg.lapack.dgetrf(matrix)
+        if not singular and linalg.lapack.dgecon(factors, scale)[0] > np.finfo(np.float64).eps:
+            return linalg.lu_solve((factors, pivots), Y)
+        # Worded as scikit-learn words it, so that existing warning filters keep matching.
+        message = "Singular matrix in solving dual problem. Using least-squares solution instead."
+        warnings.warn(message, linalg.LinAlgWarning, stacklevel=2)
+        return linalg.lstsq(matrix, Y, cond=size * np.finfo(np.float64).eps, overwrite_a=True)[0]

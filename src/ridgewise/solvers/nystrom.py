@@ -1,0 +1,206 @@
+"""The Nyström model: least squares over the span of the kernel at a few landmarks.
+
+The unknowns are whitened by the landmarks' Cholesky factor L, so that the matrix is
+`Phi' W Phi + alpha I` with `Phi = K_nm inv(L')`. Unwhitened, its condition number would be squared.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from ridgewise.engines import Engine
+from ridgewise.engines.cholesky import Cholesky, gram
+from ridgewise.engines.operator import spans
+from ridgewise.kernels import Kernel
+from ridgewise.solvers.conjugate_gradients import conjugate_gradients
+from ridgewise.solvers.exact import MAX_ITER, Method
+from ridgewise.solvers.pivoted_cholesky import independent_subset
+from ridgewise.solvers.problem import Solution, column_norms
+from ridgewise.solvers.rows import Block, Rows
+
+# Sketch rows per landmark. Each iteration shrinks the error by about the root of its reciprocal.
+_OVERSAMPLING = 4
+
+
+def nystrom_bytes(rank: int) -> float:
+    return (4 * 8 + 3 * 4 * _OVERSAMPLING) * rank**2
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Linearly independent landmarks, with the Cholesky factor of their Gram matrix."""
+
+    kernel: Kernel
+    landmarks: Any
+    factor: Cholesky
+    # Their positions among the landmarks that were offered.
+    kept: np.ndarray
+
+    @classmethod
+    def spanning(cls, engine: Engine, kernel: Kernel, landmarks: Any) -> "Basis":
+        """Leaves out landmarks that the others span to working precision, such as repeats."""
+        operator = engine.operator(kernel, landmarks)
+        size, spread = operator.shape[0], np.sqrt(operator.diagonal())
+        try:
+            factor = Cholesky(engine, size, operator.tile)
+            if (factor.diagonal() > 1e-6 * spread).all():
+                return cls(kernel, landmarks, factor, np.arange(size))
+        except np.linalg.LinAlgError:
+            pass
+        spread[spread == 0] = 1
+        kept, _ = independent_subset(operator.block() / spread / spread[:, None], 1e-12)
+        if not len(kept):
+            raise ValueError("The kernel is zero at every landmark, so they span nothing: choose others.")
+        return cls(kernel, landmarks[kept], Cholesky.of(engine, operator.block(kept, kept)), kept)
+
+    def __len__(self) -> int:
+        return self.factor.size
+
+    def whiten(self, V: np.ndarray) -> np.ndarray:
+        """`inv(L) V`."""
+        return self.factor.whiten(np.array(V.T, np.float64, order="C")).T
+
+    def expand(self, V: np.ndarray) -> np.ndarray:
+        """`inv(L') V`: from whitened unknowns to the landmarks' coefficients."""
+        return self.factor.unwhiten(np.array(V.T, np.float64, order="C")).T
+
+
+def _pull(
+    kernel: Kernel, landmarks: Any, dtype: type, V: np.ndarray, outputs: np.ndarray | None, block: Block
+) -> tuple[np.ndarray]:
+    """`K' W (K V - Y[:, outputs])` over a block of rows."""
+    targets = None if outputs is None else block.Y[:, outputs]
+    return (block.operator(kernel, landmarks, dtype).normal_product(V, block.weights, targets),)
+
+
+def _sketch(kernel: Kernel, landmarks: Any, size: int, seed: int, block: Block) -> tuple[np.ndarray]:
+    """Each row of `sqrt(W) K`, with a random sign, added to one random row of the sketch."""
+    rng = np.random.default_rng([seed, block.number])
+    signed = np.sqrt(block.weights) * rng.choice([-1.0, 1.0], len(block.weights))
+    slots = np.argsort(rng.random(-(-len(signed) // size) * size))[: len(signed)] % size
+    return (block.operator(kernel, landmarks, np.float32).scattered(signed, slots, size),)
+
+
+def _whitened_gram(basis: Basis, engine: Engine, rows: np.ndarray) -> np.ndarray:
+    whitened = np.empty(rows.shape, rows.dtype)
+
+    def whiten(part: slice) -> None:
+        whitened[part] = basis.factor.whiten(rows[part].astype(np.float64))
+
+    engine.each(whiten, spans(len(rows), 512))
+    return gram(engine, whitened)
+
+
+def _exact_gram(basis: Basis, block: Block) -> tuple[np.ndarray]:
+    operator, total = block.operator(basis.kernel, basis.landmarks, np.float64), np.zeros((len(basis),) * 2)
+    for rows in spans(operator.shape[0], max(2048, 4_000_000 // len(basis))):
+        features = operator.block(rows) * np.sqrt(block.weights[rows, None])
+        total += _whitened_gram(basis, block.engine, features)
+    return (total,)
+
+
+class NystromSolver:
+    """Holds the Gram matrix of the features, or of a sketch of them, for any alpha."""
+
+    def __init__(self, rows: Rows, basis: Basis, outputs: int, method: Method) -> None:
+        self.rows, self.basis, self.max_iter = rows, basis, method.max_iter or MAX_ITER
+        rank, sketch_size = len(basis), _OVERSAMPLING * len(basis)
+        cost = rows.engine.operator(basis.kernel, basis.landmarks).cost
+        # Per entry of K, a direct solve costs the rank, and an iterative one a dozen float32 passes.
+        cheap = rank <= 10 * (cost + 2 * outputs) or rows.count <= 3 * sketch_size
+        self.direct = method.solver == "direct" or (method.solver == "auto" and cheap)
+        if self.direct or rows.count <= sketch_size:
+            (self.gram,) = rows.sum(partial(_exact_gram, basis))
+        else:
+            (sketch,) = rows.sum(partial(_sketch, basis.kernel, basis.landmarks, sketch_size, method.seed))
+            self.gram = _whitened_gram(basis, rows.engine, sketch)
+
+    def pull(self, dtype: type, V: np.ndarray, outputs: np.ndarray | None = None) -> np.ndarray:
+        """`Phi' W (Phi V - Y[:, outputs])`."""
+        basis = self.basis
+        (pulled,) = self.rows.sum(
+            partial(_pull, basis.kernel, basis.landmarks, dtype, basis.expand(V), outputs)
+        )
+        return basis.whiten(pulled)
+
+    def size(self, alpha: float, outputs: np.ndarray, B: np.ndarray | None) -> np.ndarray:
+        """What `solve` would report for the solution zero."""
+        zero = np.zeros((len(self.basis), len(outputs)))
+        residual = self.pull(np.float64, zero, outputs) if B is None else self.basis.whiten(B)
+        return _System(self, alpha, np.float64).norm(residual)
+
+    def solve(
+        self, alpha: float, threshold: np.ndarray, outputs: np.ndarray | None, B: np.ndarray | None = None
+    ) -> Solution:
+        """Fit the given outputs, or solve for the right-hand sides B in the landmarks' coefficients.
+
+        A solution's size estimates the root mean square error of its fitted values.
+        """
+        exact = _System(self, alpha, np.float64)
+        constant = 0.0 if B is None else self.basis.whiten(B)
+
+        def residual_of(V: np.ndarray) -> np.ndarray:
+            return constant - self.pull(np.float64, V, outputs) - alpha * V
+
+        state = np.zeros((len(self.basis), len(threshold)))
+        # Iterating ends on a float64 residual, so the first one need not be.
+        first = np.float64 if self.direct else np.float32
+        residual, used = -self.pull(first, state, outputs) if B is None else self.basis.whiten(B), 0
+        if self.direct:
+            state = exact.precondition(residual)
+            residual = residual_of(state)
+        for fast in (exact,) if self.direct else (replace(exact, dtype=np.float32), exact):
+            solution = conjugate_gradients(
+                exact,
+                fast,
+                exact.precondition,
+                residual_of,
+                (state, residual),
+                threshold,
+                self.max_iter - used,
+            )
+            state, residual, used = solution.coefficients, solution.residual, used + solution.iterations
+        name = "direct" if self.direct else "iterative"
+        return replace(solution, coefficients=self.basis.expand(state), iterations=max(used, 1), solver=name)
+
+
+@dataclass
+class _System:
+    solver: NystromSolver
+    alpha: float
+    dtype: type
+    factor: Any = None
+
+    def __post_init__(self) -> None:
+        gram_matrix, floor = self.solver.gram, np.finfo(self.solver.gram.dtype).eps
+        # The preconditioner may need a floor under its diagonal; the system itself never gets one.
+        while self.factor is None:
+            try:
+                shift = self.alpha + floor * gram_matrix.diagonal()
+                self.factor = Cholesky.of(self.solver.rows.engine, gram_matrix, shift + 1e-300)
+            except linalg.LinAlgError:
+                if floor > 1:
+                    raise ValueError("The kernel overflows on X: rescale X, or change the kernel.") from None
+                floor *= 100
+
+    def precondition(self, residual: np.ndarray) -> np.ndarray:
+        return self.factor.solve(residual)
+
+    def multiply(self, V: np.ndarray) -> np.ndarray:
+        return self.solver.pull(self.dtype, V) + self.alpha * V
+
+    def norm(self, residual: np.ndarray) -> np.ndarray:
+        whitened = self.factor.whiten(np.array(residual.T, order="C")).T
+        return column_norms(whitened) / np.sqrt(self.solver.rows.total_weight)
+
+    def rounding(self, coefficients: np.ndarray) -> np.ndarray:
+        basis = self.solver.basis
+        amplitude = basis.factor.diagonal()[0]
+        # Entries err independently, and only the share rank / rows of that noise is fitted.
+        fitted_share = np.sqrt(min(1, len(basis) / self.solver.rows.count))
+        return (
+            np.finfo(self.dtype).eps * amplitude**2 * fitted_share * column_norms(basis.expand(coefficients))
+        )
