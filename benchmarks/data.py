@@ -11,6 +11,8 @@ import pandas as pd
 TARGET_COUNTS = {"sarcos": 7}
 # The departure delay nearly gives the arrival delay away; the task is to predict before departure.
 DROPPED_COLUMNS = {"flights": ["dep_delay"]}
+# Trees overfit a column with more levels than this, and do far better given its codes as numbers.
+MOST_CATEGORIES = 255
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Split:
             else:
                 X[name] = X[name].astype("category")
                 X_test[name] = X_test[name].astype("category").cat.set_categories(X[name].cat.categories)
+                if len(X[name].cat.categories) > MOST_CATEGORIES:
+                    X[name], X_test[name] = X[name].cat.codes, X_test[name].cat.codes
         return replace(self, X=X, X_test=X_test)
 
     def error(self, predictions: np.ndarray) -> float:

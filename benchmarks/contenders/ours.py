@@ -52,7 +52,8 @@ def auto_classifier(task: Task) -> Metrics:
 def _describe(model: Any, split: Split) -> Metrics:
     """The solver, and the worst output's certificate as a share of what `tol` allows: at most 1 is met."""
     approximation = getattr(model, "approximation_", model.approximation)
-    parts = [approximation, model.solver_, np.any(model.n_iter_) and f"{np.max(model.n_iter_)} iterations"]
+    steps = model.n_iter_
+    parts = [approximation, model.solver_, steps > 1 and f"{steps} iterations"]
     metrics: Metrics = {"note": ", ".join(part for part in parts if part)}
     if approximation is None:
         metrics["certificate"] = float(np.max(model.certificate_ / (model.tol * split.y.std(axis=0))))

@@ -11,7 +11,7 @@ from benchmarks.suite import Case, Contender, Metrics, Suite, Task
 # One length scale for the columns as they are stored, and a ridge near the best for it.
 SETTINGS = {
     "kin40k": {"kernel": "rbf", "gamma": 0.15, "alpha": 0.01},
-    "qm7": {"kernel": "rbf", "gamma": 1e-4, "alpha": 1e-4},
+    "qm7": {"kernel": "rbf", "gamma": 1e-5, "alpha": 1e-5},
     "mnist5k": {"kernel": "rbf", "gamma": 0.02 / 255**2, "alpha": 0.01},
 }
 

@@ -13,12 +13,12 @@ SUBSET_ROWS = 2_500
 
 
 class XRFM:
-    """Default settings, with a fifth of the rows as the validation set that it asks for."""
+    """Default settings, with a tenth of the rows as the validation set that it asks for."""
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         from xrfm import xRFM
 
-        held = len(y) // 5
+        held = len(y) // 10
         self.model = xRFM(device="cpu", tuning_metric="mse", random_state=0, verbose=False)
         self.model.fit(X[:-held], y[:-held], X[-held:], y[-held:])
         return self
@@ -61,7 +61,9 @@ class GPyTorch:
         import torch
 
         with torch.no_grad(), gpytorch.settings.skip_posterior_variances():
-            return self.model(torch.as_tensor(X, dtype=torch.float32)).mean.numpy()
+            # In one batch it would also form the kernel matrix between all the test points.
+            batches = torch.as_tensor(X, dtype=torch.float32).split(500)
+            return torch.cat([self.model(batch).mean for batch in batches]).numpy()
 
 
 class Grid:
