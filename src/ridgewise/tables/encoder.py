@@ -86,8 +86,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.n_features_in_ = len(names)
         if table.named:
             self.feature_names_in_ = np.array(names, dtype=object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self.columns_ = [lesson.column for lesson in learned]
         spreads = [lesson.spread for lesson in learned if lesson.spread]
         self.scaling_ = Scaling(

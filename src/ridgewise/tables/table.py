@@ -9,6 +9,8 @@ import pyarrow as pa
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
+_NOT_TEXT = "bytes that are not UTF-8 text"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -53,7 +55,9 @@ class Table:
             values = self.data.get_column(self.labels[position])
         try:
             array = _from_numpy(values) if isinstance(values, np.ndarray) else values.to_arrow()
-        except (pa.ArrowException, OverflowError, TypeError):
+        except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+            array = _from_mixed(np.asarray(values), self.name(position))
+        if pa.types.is_temporal(array.type) and _mixes_kinds_of_time(values, array):
             array = _from_mixed(np.asarray(values), self.name(position))
         return _plain(array, self.name(position))
 
@@ -74,6 +78,14 @@ def _from_numpy(values: np.ndarray) -> pa.Array:
     return pa.array(values, from_pandas=True)
 
 
+def _mixes_kinds_of_time(values: Any, array: pa.Array) -> bool:
+    """After one date, Arrow silently takes a number for a date too, and drops the hours of a datetime."""
+    if values.dtype != (object if isinstance(values, np.ndarray) else nw.Object):
+        return False
+    cells = np.asarray(values)[np.asarray(array.is_valid())]
+    return len({(type(cell), getattr(cell, "tzinfo", None) is None) for cell in cells}) > 1
+
+
 def _from_mixed(values: np.ndarray, name: str) -> pa.Array:
     """Arrow refuses a column of mixed types, so read it as the text that a file would hold."""
     if values.dtype.kind == "c":
@@ -83,7 +95,10 @@ def _from_mixed(values: np.ndarray, name: str) -> pa.Array:
     for kind in set(map(type, values)):
         if issubclass(kind, dict | list | tuple | set | np.ndarray | complex):
             raise _unreadable(name, kind.__name__)
-    text = values.astype(np.dtypes.StringDType())
+    try:
+        text = values.astype(np.dtypes.StringDType())
+    except UnicodeError:
+        raise _unreadable(name, _NOT_TEXT) from None
     missing = np.isin(text, ["None", "nan", "<NA>", "NaT"])
     return pa.array(text.astype(object), pa.large_string(), mask=missing)
 
@@ -107,7 +122,7 @@ def _plain(array: pa.Array | pa.ChunkedArray, name: str) -> pa.Array:
         try:
             return array.cast(pa.large_string())
         except pa.ArrowInvalid:
-            raise _unreadable(name, "bytes that are not UTF-8 text") from None
+            raise _unreadable(name, _NOT_TEXT) from None
     return array
 
 

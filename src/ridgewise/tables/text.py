@@ -28,7 +28,9 @@ _TIME = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
 # Spellings that a person takes for a number or a date, but whose meaning depends on the country.
 _LOCAL_NUMBER = r"[-+\x{2212}(<>]?[$€£¥]? ?-?(\d+|\d{1,3}([,.' \x{a0}\x{202f}]\d{3})+)([.,]\d+)? ?[%$€£)]?"
 _LOCAL_DATE = r"(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[-/]\d\d?[-/]\d\d?)([t ].*)?"
+_WITH_UNIT = r"-?\d+([.,]\d+)? [a-z°µ/²³]{1,6}"
 _NEARLY_ALL = 0.8
+_FEW_VALUES = 20
 _ADVICE = {
     "numbers": "write numbers like 1234.5, without units or thousands separators",
     "dates": "write dates like 2024-01-31 or 2024-01-31 17:30:00",
@@ -58,7 +60,9 @@ def interpret(array: pa.Array, name: str) -> pa.Array:
         return counts[matches(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)].sum() / present
 
     escape = " If the values are categories, give the column a categorical type."
-    if share(f"{NUMBER}|{_LOCAL_NUMBER}") >= _NEARLY_ALL:
+    # A few values such as "36 months" are categories; many are measurements.
+    with_unit = f"|{_WITH_UNIT}" if len(cells) > _FEW_VALUES else ""
+    if share(f"{NUMBER}|{_LOCAL_NUMBER}{with_unit}") >= _NEARLY_ALL:
         return parse(array, "numbers", name, escape)
     if share(f"{_DATE}|{_LOCAL_DATE}") >= _NEARLY_ALL:
         return parse(array, "dates", name, escape)
