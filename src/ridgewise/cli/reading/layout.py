@@ -66,11 +66,13 @@ def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
     return max(counts.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
-def _merit(lines: Sequence[str], separator: str, wanted: set[str]) -> tuple[int, int, bool]:
+def _merit(lines: Sequence[str], separator: str, wanted: set[str]) -> tuple[int, bool, int, bool]:
     rows = _split(lines, separator)
     width, count = _usual_width(rows)
-    hits = max((count_named(row, wanted) for row in rows), default=0)
-    return hits, count if width > 1 else 0, width == 1 and separator == ","
+    hits, header_fits = max(
+        ((count_named(row, wanted), len(row) == width) for row in rows), default=(0, False)
+    )
+    return hits, header_fits, count if width > 1 else 0, width == 1 and separator == ","
 
 
 def _has_number(row: Sequence[str]) -> bool:

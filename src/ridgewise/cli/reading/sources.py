@@ -135,12 +135,14 @@ def _text(
     width = len(layout.names)
     columns = {f"c{index}": "VARCHAR" for index in range(width + (width > 1))}
     null = "chr(10)" if width > 1 else "''"
+    # Without a limit DuckDB keeps all that it has read.
+    connection.execute(f"SET memory_limit = '{192 + width // 4}MB'")
     separator = layout.separator.replace("'", "''")
     relation = connection.sql(
         f"FROM read_csv({_literal(copy)}, auto_detect = false, header = false, columns = {columns}, "
         f"""delim = '{separator}', quote = '"', escape = '"', skip = {layout.rows_above_data}, """
         f"null_padding = true, nullstr = {null}, allow_quoted_nulls = false, parallel = false, "
-        "hive_partitioning = false)"
+        f"hive_partitioning = false)"
     )
     batches = relation.to_arrow_reader(max(BATCH_CELLS // len(columns), 1))
     rows = data_rows(_stream(batches, options), layout, options.skip_footer)
