@@ -1,0 +1,236 @@
+import datetime
+import decimal
+import json
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal, assert_equal
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from scipy import sparse
+from sklearn import config_context, model_selection
+from sklearn.exceptions import NotFittedError
+from sklearn.gaussian_process import kernels as gp
+
+from ridgewise import kernels
+from ridgewise.estimators.model_classes import CLASSES, class_named, name_of
+from ridgewise.estimators.model_file import checksum, load, save
+from ridgewise.tables import TableEncoder
+
+TABLE = pa.table(
+    {"size": [1.0, None, 4.0], "città": ["a", "b", "c"], "day": ["2020-01-01", "2020-01-02", "2021-03-01"]}
+)
+POINTS = np.random.default_rng(0).random((12, 2))
+
+
+@pytest.fixture
+def path(tmp_path):
+    save(TableEncoder().fit(TABLE), tmp_path / "model")
+    return tmp_path / "model"
+
+
+def round_trip(value, path, attribute="extra_"):
+    model = TableEncoder().fit(TABLE)
+    setattr(model, attribute, value)
+    save(model, path)
+    return getattr(load(path), attribute)
+
+
+def rewrite(path, **changes):
+    """Change the metadata and keep the checksum valid, as another program writing the format would."""
+    with safe_open(path, "np") as content:
+        metadata = content.metadata() | changes
+    tensors = load_file(path)
+    save_file(tensors, path, metadata | {"sha256": checksum(metadata, tensors)})
+
+
+def test_an_encoder_transforms_identically(path):
+    assert_array_equal(load(path).transform(TABLE), TableEncoder().fit(TABLE).transform(TABLE))
+    plain = path.with_name("plain")
+    plain.touch()
+    save(load(path), path.with_name("new"))
+    assert path.with_name("new").stat().st_mode == plain.stat().st_mode
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        None,
+        2**80,
+        0.1 + 0.2,
+        float("nan"),
+        -float("inf"),
+        "\ud800 é",
+        b"\xff",
+        (1, [2.0, ("x",)]),
+        {1: "a", ("k", 2): {"tensor": "0"}},
+        np.float32(0.1),
+        np.bool_(True),
+        np.str_("a"),
+        np.datetime64("2020-01-01"),
+        decimal.Decimal("1.10"),
+        datetime.date(2020, 1, 2),
+        datetime.datetime(2020, 1, 2, 3, tzinfo=datetime.UTC),
+        np.array(3),
+        np.empty((0, 3)),
+        POINTS[::2, ::-1],
+        np.asfortranarray(POINTS),
+        np.array([["a", "bcd"]]),
+        np.array([b"a", b"bc"]),
+        np.array(["a", 1, None], dtype=object),
+        np.array(["2020-01-01", "NaT"], dtype="M8[ns]"),
+        np.array([3], dtype="m8[h]"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_values_keep_their_type_and_content(path, value):
+    loaded = round_trip(value, path)
+    assert type(loaded) is type(value)
+    assert_equal(loaded, value)
+    if isinstance(value, np.ndarray):
+        assert (loaded.dtype, loaded.shape, loaded.flags.fnc) == (value.dtype, value.shape, value.flags.fnc)
+        assert loaded.flags.writeable
+
+
+def test_an_array_used_twice_is_stored_once(path):
+    first, second = round_trip([POINTS, POINTS], path)
+    assert first is second
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.dok_array])
+def test_sparse_matrices(path, kind):
+    assert_array_equal(round_trip(kind(np.tri(3, 4)), path).toarray(), np.tri(3, 4))
+
+
+@pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
+def test_random_streams_continue(path, make):
+    stream = make(3)
+    stream.normal()
+    assert round_trip(stream, path).normal() == stream.normal()
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        2 * kernels.Matern(nu=1.5, length_scale=[1, 2]) + kernels.Linear().on([1]) * kernels.Periodic(),
+        2 * gp.RBF([1, 2]) + gp.Matern(nu=np.inf) ** 2 * gp.DotProduct() + gp.WhiteKernel(0.1, "fixed"),
+    ],
+)
+def test_kernels(path, kernel):
+    assert_array_equal(round_trip(kernel, path)(POINTS), kernel(POINTS))
+
+
+def test_the_allow_list_is_sound_and_has_every_kernel():
+    assert all(name_of(class_named(name)) == name for name in CLASSES)
+    assert all(name_of(getattr(kernels, name)) for name in kernels.__all__ if name != "Kernel")
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        model_selection.KFold(3, shuffle=True, random_state=1),
+        model_selection.TimeSeriesSplit(2, gap=1),
+        model_selection.ShuffleSplit(2, test_size=0.3, random_state=1),
+        model_selection.PredefinedSplit(np.arange(12) % 2),
+        model_selection.LeaveOneOut(),
+    ],
+)
+def test_splitters_split_the_same(path, cv):
+    assert_equal(list(round_trip(cv, path, "cv").split(POINTS)), list(cv.split(POINTS)))
+
+
+@pytest.mark.parametrize("cv", [model_selection.RepeatedKFold(), iter([])])
+def test_other_splitters_are_left_out_and_say_so(path, cv):
+    with pytest.raises(ValueError, match=f"{type(cv).__name__}.*set_params"):
+        model_selection.check_cv(round_trip(cv, path, "cv")).split(POINTS)
+
+
+def test_metadata_routing_does_not_stop_a_save(path):
+    with config_context(enable_metadata_routing=True):
+        save(TableEncoder(random_state=5).set_fit_request(groups=True).fit(TABLE), path)
+    assert load(path).random_state == 5
+
+
+def test_refused_saves_name_the_cause_and_keep_the_old_file(path):
+    class Mine(TableEncoder):
+        pass
+
+    before = path.read_bytes()
+    with pytest.raises(TypeError, match=r"TableEncoder\.extra_\['f'\]: it is a function.*pickle"):
+        round_trip({"f": lambda x: x}, path)
+    with pytest.raises(TypeError, match="Mine"):
+        save(Mine().fit(TABLE), path)
+    with pytest.raises(NotFittedError):
+        save(TableEncoder(), path)
+    assert path.read_bytes() == before
+
+
+def test_foreign_and_newer_files(path):
+    rewrite(path, format_version="2", written_by="7.0")
+    with pytest.raises(ValueError, match=r"ridgewise 7\.0.*upgrade"):
+        load(path)
+    save_file({"weights": POINTS}, path)
+    with pytest.raises(ValueError, match="not a ridgewise model"):
+        load(path)
+    for content in (b"", b"a,b\n1,2\n3,4\n", pickle.dumps(TableEncoder())):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not a ridgewise model"):
+            load(path)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        load(path.with_name("absent"))
+
+
+@pytest.mark.parametrize(
+    ("tree", "message"),
+    [
+        ('{"object":["collections.Counter",{}]}', "does not load"),
+        ('{"object":["tables.TableEncoder",{"transform":1}]}', "would replace"),
+        ('{"csr_array":[[1.0],[9],[0,1],[1,2]]}', "indices"),
+        ("[" * 100_000, "not a valid model"),
+        ("[1]", "no estimator"),
+    ],
+    ids=["class", "method", "sparse", "deep", "no estimator"],
+)
+def test_invalid_trees_are_refused(path, tree, message):
+    rewrite(path, tree=tree)
+    with pytest.raises(ValueError, match=message):
+        load(path)
+
+
+def test_every_cut_or_changed_byte_is_noticed(path):
+    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    for position in [*range(12), *rng.integers(len(whole), size=400), len(whole) - 1]:
+        changed = bytearray(whole)
+        changed[position] ^= 1 << rng.integers(8)
+        for content in (whole[:position], changed):
+            path.write_bytes(content)
+            with pytest.raises(ValueError, match=path.name):
+                load(path)
+
+
+def test_scrambled_trees_load_or_give_a_clear_error(path):
+    round_trip(
+        [sparse.eye_array(2), np.random.RandomState(0), kernels.Gaussian() + 1, gp.RBF(), np.array(["a"])],
+        path,
+    )
+    with safe_open(path, "np") as content:
+        original = content.metadata()["tree"]
+
+    def slots(node):
+        keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else []
+        return [slot for key in keys for slot in [(node, key), *slots(node[key])]]
+
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(300):
+        places = slots(tree := json.loads(original))
+        (node, key), (donor, donor_key) = (places[index] for index in rng.integers(len(places), size=2))
+        node[key] = [json.loads(json.dumps(donor[donor_key])), 10**15, -1, None, {}][rng.integers(5)]
+        rewrite(path, tree=json.dumps(tree))
+        try:
+            assert isinstance(load(path), TableEncoder)
+        except ValueError as error:
+            assert "not a valid model file" in str(error)
+            refused += 1
+    assert refused > 50
