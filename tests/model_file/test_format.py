@@ -14,7 +14,7 @@ from sklearn import config_context, model_selection
 from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process import kernels as gp
 
-from ridgewise import kernels
+from ridgewise import KernelRidge, kernels
 from ridgewise.estimators.model_classes import CLASSES, class_named, name_of
 from ridgewise.estimators.model_file import checksum, load, save
 from ridgewise.tables import TableEncoder
@@ -120,6 +120,15 @@ def test_random_streams_continue(path, make):
 )
 def test_kernels(path, kernel):
     assert_array_equal(round_trip(kernel, path)(POINTS), kernel(POINTS))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", gp.RationalQuadratic()])
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_kernel_ridge_predicts_identically(path, kernel, container):
+    X = container(POINTS) if isinstance(kernel, str) else POINTS
+    model = KernelRidge(kernel=kernel).fit(X, POINTS[:, 0])
+    save(model, path)
+    assert_array_equal(load(path).predict(X), model.predict(X))
 
 
 def test_the_allow_list_is_sound_and_has_every_kernel():

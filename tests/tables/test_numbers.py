@@ -68,6 +68,11 @@ def test_sentinel_beside_few_values():
     assert_allclose(encoded[:2], [-1, 1])
 
 
+@pytest.mark.parametrize("values", [[0.3, 0.1 + 0.2, 5], [0, 5e-324, 1]])
+def test_rounding_is_not_taken_for_spread(values):
+    assert_allclose(encode(values), encode([0, 0, 1]))
+
+
 def test_missing_values_get_the_mean_and_one_flag_per_pattern():
     X = np.array([[1, 10, 5], [np.nan, np.nan, 6], [3, 30, 7]])
     encoder = TableEncoder()

@@ -28,7 +28,13 @@ def _named(prefix: str, module: str, classes: str) -> dict[str, tuple[str, str]]
 CLASSES = {
     **_named("", "ridgewise", "AutoKernelRidge AutoKernelRidgeClassifier KernelRidge"),
     **_named("", "ridgewise.estimators.held_out", "HeldOut"),
+    **_named("", "ridgewise.estimators.named_kernels", "Translation"),
+    **_named("", "ridgewise.solvers.problem", "Problem"),
     **_named("", __name__, "UnsavedSplitter"),
+    **_named("fits.", "ridgewise.estimators.fits.exact", "ExactFit"),
+    **_named("fits.", "ridgewise.estimators.fits.local", "LocalFit"),
+    **_named("fits.", "ridgewise.estimators.fits.nystrom", "NystromFit"),
+    **_named("fits.", "ridgewise.estimators.fits.primal", "PrimalFit"),
     **_named("tables.", "ridgewise.tables", "Column TableEncoder"),
     **_named("tables.", "ridgewise.tables.numbers", "Scaling"),
     **_named(

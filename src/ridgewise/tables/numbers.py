@@ -50,11 +50,13 @@ class Spread:
 def measure_spread(values: np.ndarray, weights: np.ndarray) -> Spread | None:
     """The spread of values that are all present, or None if they do not vary."""
     # Wildness is judged on distinct values: a sentinel is one value, however many rows hold it.
-    halves = np.unique(values) / 2  # halved, so that no difference overflows
-    if len(halves) < 2 or halves[-1] - halves[0] <= 2 * np.spacing(abs(halves[0])):
-        return None
+    halves = np.unique(values / 2)  # halved, so that no difference overflows
     middle = halves[(len(halves) - 1) // 2]
     distances = np.sort(np.abs(halves - middle))
+    # Values that differ from the middle only by rounding are the middle.
+    distances = distances[np.searchsorted(distances, 4 * np.spacing(abs(middle)), side="right") - 1 :]
+    if len(distances) < 2:
+        return None
     tame_distances = distances[: _count_tame(distances)]
     reach = tame_distances[-1]
 
