@@ -60,7 +60,7 @@ def infer(name: str, cells: pa.Array, options: FileOptions, kind: str | None = N
     """
     if (stored := _stored_kind(cells)) and kind is None:
         return Reading(stored, zoned=bool(getattr(cells.type, "tz", None)))
-    text = spellings.without(_text(name, cells, options.missing), spellings.MISSING_UNLESS_TEXT).drop_null()
+    text = _text(name, cells, (*options.missing, *spellings.MISSING_UNLESS_TEXT)).drop_null()
     if not len(text):
         return Reading(kind or "number")
     distinct = text.unique()
@@ -110,14 +110,14 @@ class ColumnReader:
         if stored == kind or (stored, kind) == ("boolean", "number"):
             self._values = {"": cells}
             return
-        text = _text(self.name, cells, self._options.missing)
-        text = spellings.without(text, spellings.MISSING_UNLESS_TEXT)
+        text = _text(self.name, cells, (*self._options.missing, *spellings.MISSING_UNLESS_TEXT))
         bare = spellings.without_unit(text, self.reading.unit) if self.reading.unit else text
         if kind == "datetime" and not self.reading.zoned:
             bare = without_offset(text)
-        parse, head = PARSERS[kind][0], bare[:_SAMPLE]
-        # Most conventions fail within a few cells, and then need no pass over the whole column.
-        likely = [each for each in self.conventions if parse(head, each).null_count == head.null_count]
+        parse, likely = PARSERS[kind][0], self.conventions
+        if len(head := bare[:_SAMPLE]) < len(bare):
+            # Most conventions fail within a few cells, and then need no pass over the whole column.
+            likely = [each for each in likely if parse(head, each).null_count == head.null_count]
         parsed = {each: parse(bare, each) for each in likely or self.conventions}
         self._values = {
             each: values for each, values in parsed.items() if values.null_count == text.null_count
