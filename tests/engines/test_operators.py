@@ -31,7 +31,8 @@ def test_blocks_and_products_match_dense(make, kernel, dtype, atol):
         np.testing.assert_allclose(other.diagonal(), np.diag(gram(kernel, Z, Z)), atol=atol, rtol=0)
         for got, expected in [
             (own.product(V), K @ V),
-            (StoredOperator(own).product(V), K @ V),
+            (StoredOperator(own, 531).product(V), K @ V),
+            (StoredOperator(own, 256).product(V), K @ V),
             (other.product(V), cross @ V),
             (other.transposed().product(V[:277]), cross.T @ V[:277]),
             (

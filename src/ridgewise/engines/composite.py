@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ridgewise.engines.operator import Gradient, Index, KernelOperator, add_parameters, spans
+from ridgewise.engines.operator import Gradient, Index, KernelOperator, Multiplier, add_parameters, spans
 from ridgewise.engines.weights import LocalWeights, Weights
 from ridgewise.kernels import Sum
 from ridgewise.kernels.base import Opaque, prefixed
@@ -25,6 +25,7 @@ class _Composite(KernelOperator):
         self.dtype = np.result_type(*(part.dtype for part in parts))
         self.positive_semidefinite = kernel.positive_semidefinite
         self.cost = sum(part.cost for part in parts)
+        self.smoothness = min(part.smoothness for part in parts)
         self.rounding = sum(part.rounding for part in parts)
 
     def _with_parts(self, parts: list[KernelOperator]) -> Self:
@@ -89,6 +90,15 @@ class SumOperator(_Composite):
     def product(self, V: np.ndarray) -> np.ndarray:
         return self.combine(lambda part: part.product(V))
 
+    def multiplier(self, V: np.ndarray) -> Multiplier:
+        multipliers = [part.multiplier(V) for part in self.parts]
+
+        def multiply(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            own, mirrored = zip(*(each(rows) for each in multipliers), strict=True)
+            return np.tensordot(self.kernel.weights, own, 1), np.tensordot(self.kernel.weights, mirrored, 1)
+
+        return multiply
+
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         gradients = [part.contract(weights) for part in self.parts]
         values = np.array([gradient.value for gradient in gradients])
@@ -125,6 +135,9 @@ class MappedOperator(_Composite):
 
     def product(self, V: np.ndarray) -> np.ndarray:
         return self.parts[0].product(V)
+
+    def multiplier(self, V: np.ndarray) -> Multiplier:
+        return self.parts[0].multiplier(V)
 
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         inner = self.parts[0].contract(weights)

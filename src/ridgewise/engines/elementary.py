@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 
-from ridgewise.engines.operator import TILE_ROWS, Gradient, Index, KernelOperator, add_parameters, spans
-from ridgewise.engines.weights import LocalWeights, Weights
+from ridgewise.engines.operator import (
+    TILE_COLUMNS,
+    TILE_ROWS,
+    Gradient,
+    Index,
+    KernelOperator,
+    add_parameters,
+    spans,
+)
+from ridgewise.engines.weights import LocalWeights, Tile, Weights
 from ridgewise.kernels.base import Elementary, Parameters
 from ridgewise.kernels.mapped import dense
 from ridgewise.kernels.pairings import DOT
@@ -93,9 +101,9 @@ class ElementaryOperator(KernelOperator):
         sets = self._local_sets(rows, neighbours)
         return self.values(sets, sets, self._local_work(neighbours))
 
-    def pull(self, A: np.ndarray, B: np.ndarray, W: np.ndarray, work: float) -> Pull:
+    def pull(self, A: np.ndarray, B: np.ndarray, weights: Tile, work: float) -> Pull:
         """Contract one tile, or a batch of them."""
-        statistic = self.statistic(A, B)
+        W, statistic = weights.dense(), self.statistic(A, B)
         value, slope = self.kernel.profile(statistic)
         derivatives = self.kernel.profile_derivatives(statistic)
         parameters = {name: float((W * derivative).sum()) for name, derivative in derivatives.items()}
@@ -112,10 +120,10 @@ class ElementaryOperator(KernelOperator):
     def pull_all(self, weights: Weights) -> Pull:
         def pull_stripe(rows: slice) -> Pull:
             stripe = self._empty_pull(rows.stop - rows.start, rows.stop if self.symmetric else self.shape[1])
-            for columns, mirror in self.tiles_of(rows):
+            for columns, mirror in self.tiles_of(rows, 2 * TILE_COLUMNS):
                 W = weights.tile(rows, columns, self.dtype)
                 if self.symmetric and not mirror:
-                    W /= 2
+                    W.right[:] /= 2
                 tile = self.pull(dense(self.A[rows]), dense(self.B[columns]), W, self.work)
                 stripe.add(tile, slice(None), columns)
             return stripe

@@ -1,6 +1,7 @@
 """The interface that solvers see, with everything that can be built from tiles alone."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import reduce
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from ridgewise.engines.engine import Engine
 
 Index = slice | np.ndarray
+# From a stripe of rows to its share of a product: its own rows', and its mirror image's if symmetric.
+Multiplier = Callable[[slice], tuple[np.ndarray, np.ndarray]]
 ALL = slice(None)
 # A float64 tile of this shape stays in the second-level cache.
 TILE_ROWS, TILE_COLUMNS = 256, 512
@@ -59,6 +62,8 @@ class KernelOperator(ABC):
     cost: float
     # The error of a float64 entry, relative to sqrt(k(x, x) k(z, z)).
     rounding: float = ROUNDING
+    # The Matérn nu that the kernel resembles between close points.
+    smoothness: float = np.inf
 
     @abstractmethod
     def tile(self, rows: Index, columns: Index) -> np.ndarray:
@@ -114,7 +119,7 @@ class KernelOperator(ABC):
     @staticmethod
     def stripe_height(columns: int) -> int:
         """How many rows of this width make a tile that is neither wasteful nor far out of cache."""
-        return max(64, 2 * TILE_ROWS * TILE_COLUMNS // max(columns, 1))
+        return max(128, 2 * TILE_ROWS * TILE_COLUMNS // max(columns, 1))
 
     def stripes(self, height: int = TILE_ROWS) -> list[slice]:
         # The longest stripes of a triangle go first, so that the threads finish together.
@@ -128,19 +133,24 @@ class KernelOperator(ABC):
 
     def product(self, V: np.ndarray) -> np.ndarray:
         """`K @ V` in float64, for V of shape (columns, outputs)."""
+        # Tall stripes share the cost of packing the columns; short ones keep all threads busy.
+        stripes = self.stripes(int(np.clip(self.shape[0] // 4096, 1, 4)) * TILE_ROWS)
+        return self.sum_stripes(self.multiplier(V), stripes, V.shape[1])
+
+    def multiplier(self, V: np.ndarray) -> Multiplier:
         V = V.astype(self.dtype, copy=False)
 
         def multiply(rows: slice) -> tuple[np.ndarray, np.ndarray]:
             own = np.zeros((rows.stop - rows.start, V.shape[1]))
             mirrored = np.empty((rows.start if self.symmetric else 0, V.shape[1]))
-            for columns, mirror in self.tiles_of(rows):
+            for columns, mirror in self.tiles_of(rows, TILE_ROWS * TILE_COLUMNS // min(len(own), 512)):
                 tile = self.tile(rows, columns)
                 own += tile @ V[columns]
                 if mirror:
                     mirrored[columns] = tile.T @ V[rows]
             return own, mirrored
 
-        return self.sum_stripes(multiply, self.stripes(), V.shape[1])
+        return multiply
 
     def normal_product(self, V: np.ndarray, weights: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
         """`K.T @ (weights * (K @ V - Y))` in float64, from one evaluation of a tall K."""
@@ -175,7 +185,7 @@ class KernelOperator(ABC):
         self.engine.each(fill, spans(size, max(1, min(height, 4 * height * size // len(slots)))))
         return out
 
-    def sum_stripes(self, multiply: Any, stripes: list[slice], outputs: int) -> np.ndarray:
+    def sum_stripes(self, multiply: Multiplier, stripes: list[slice], outputs: int) -> np.ndarray:
         """Add up each stripe's own rows and its mirror image's, in an order that no thread affects."""
         out = np.zeros((self.shape[0], outputs))
         for rows, (own, mirrored) in zip(stripes, self.engine.map(multiply, stripes), strict=True):

@@ -8,7 +8,8 @@ from scipy.spatial.distance import cdist
 
 from ridgewise.engines.distances import WIDE, expanded_squared_distances
 from ridgewise.engines.elementary import ElementaryOperator, Pull
-from ridgewise.engines.operator import ROUNDING, TILE_ROWS
+from ridgewise.engines.operator import ROUNDING, Multiplier
+from ridgewise.engines.weights import Tile
 from ridgewise.kernels.base import Parameters
 from ridgewise.kernels.mapped import dense
 from ridgewise.kernels.pairings import SQUARED_DISTANCE
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 _SAFE_REACH = 32.0
 # Past this many length scales float32 coordinates cannot tell neighbours apart.
 _SINGLE_REACH = 1e3
+# Expanding |a - b|^2 halves the work and errs by eps * |a|^2. A smooth kernel can afford that up to
+# this squared radius, by bytes per number; float32 is only used for iterating, so it affords more.
+_EXPANDABLE = {4: 256.0, 8: 48.0}
 # Sparse points with more entries than this are multiplied faster as dense ones.
 _DENSE_ENOUGH = 0.05
 
@@ -54,15 +58,22 @@ class StationaryOperator(ElementaryOperator):
                 self.scale = kernel.axis_scale(X.shape[1])
             else:
                 self.rounding = ROUNDING * max(1.0, reach / 8)
-        self._training = X
+        self._training, self.smoothness = X, kernel.smoothness
         super().__init__(engine, kernel, X, dtype)
-        self._profile = PROFILES.index(kernel.formula)
-        self._compiled_scale = np.empty(0, dtype) if self.scale is None else self.scale
         self._expands = kernel.pairing is SQUARED_DISTANCE and (
             sparse.issparse(X) or (self.scale is None and self.B.shape[1] >= WIDE)
         )
         if self._expands:
             self.rounding *= 8
+        scale = np.empty(0, dtype) if self.scale is None else self.scale
+        self._exact_form = self._fast_form = PROFILES.index(kernel.formula), False, scale
+        if self.scale is None and not self._expands and kernel.smoothness > 1 and self.B.shape[1] > 2:
+            radius = float(np.vecdot(self.B, self.B).max())
+            if radius <= _EXPANDABLE[dtype.itemsize]:
+                self._fast_form = self._exact_form[0], True, scale
+                self.rounding *= max(1.0, radius / 16)
+        if dtype == np.float32:
+            self._exact_form = self._fast_form
 
     def _centre(self, kernel: Stationary, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -99,15 +110,15 @@ class StationaryOperator(ElementaryOperator):
 
         if self._expands and A.ndim == 2:
             out = self.statistic(A, B)
-            sweeps.apply_profile(self._profile, out)
+            sweeps.apply_profile(self._exact_form[0], out)
         else:
             out = np.empty((*A.shape[:-1], B.shape[-2]), self.dtype)
-            sweeps.blocks(self._profile, self._compiled_scale, *_batched(dense(A), dense(B), out))
+            sweeps.blocks(self._exact_form, *_batched(dense(A), dense(B), out))
         return out
 
-    def product(self, V: np.ndarray) -> np.ndarray:
+    def multiplier(self, V: np.ndarray) -> Multiplier:
         if self._expands or sparse.issparse(self.B) or not self.engine.compiles(self.work):
-            return super().product(V)
+            return super().multiplier(V)
         from ridgewise.engines.compiled import sweeps
 
         outputs = V.shape[1]
@@ -120,7 +131,7 @@ class StationaryOperator(ElementaryOperator):
         def multiply(rows: slice) -> tuple[np.ndarray, np.ndarray]:
             A = self.A[rows]
             own, mirrored = np.zeros((len(A), outputs)), np.zeros((rows.start * self.symmetric, outputs))
-            common = self._profile, self._compiled_scale, A
+            common = self._fast_form, A
             if self.symmetric:
                 sweeps.product(*common, self.B[: rows.start], by_output, padded[rows.start :], own, mirrored)
                 sweeps.product(*common, A, by_output[:, rows].copy(), unused, own, mirrored)
@@ -128,21 +139,30 @@ class StationaryOperator(ElementaryOperator):
                 sweeps.product(*common, self.B, by_output, unused, own, mirrored)
             return own, mirrored
 
-        # Tall stripes share the cost of packing the columns; short ones keep all threads busy.
-        height = int(np.clip(self.shape[0] // 4096, 1, 4)) * TILE_ROWS
-        return self.sum_stripes(multiply, self.stripes(height), outputs)
+        return multiply
 
-    def pull(self, A: np.ndarray, B: np.ndarray, W: np.ndarray, work: float) -> Pull:
+    def pull(self, A: np.ndarray, B: np.ndarray, weights: Tile, work: float) -> Pull:
+        if self._expands and self.scale is None and A.ndim == 2:
+            return self._pull_wide(A, B, weights.dense())
         if not self.engine.compiles(3 * work):
-            return super().pull(A, B, W, work)
+            return super().pull(A, B, weights, work)
         from ridgewise.engines.compiled import sweeps
 
         rows, columns = np.zeros(A.shape), np.zeros(B.shape)
-        value = sweeps.contract(self._profile, self._compiled_scale, *_batched(A, B, W, rows, columns))
+        value = sweeps.contract(self._exact_form, *_batched(A, B, *weights, rows, columns))
         if self.kernel.pairing is SQUARED_DISTANCE:
             factor = 2.0 if self.scale is None else 2 * self.scale
             return Pull(value, {}, rows * factor, columns * -factor)
         return Pull(value, {}, rows, -columns)
+
+    def _pull_wide(self, A: np.ndarray, B: np.ndarray, W: np.ndarray) -> Pull:
+        statistic = self.statistic(A, B)
+        value, slope = self.kernel.profile(statistic)
+        # Equal points pull with nothing, but here a slope's pole would not cancel out exactly.
+        pulled = 2 * W * slope * (statistic > 0)
+        rows = pulled.sum(axis=1)[:, None] * A - pulled @ B
+        columns = pulled.sum(axis=0)[:, None] * B - pulled.T @ A
+        return Pull(float(np.vdot(W, value)), {}, rows, columns)
 
     def pairing_pull(self, weights: np.ndarray, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         return self.kernel.pairing.pull(weights, A, B, self.scale)

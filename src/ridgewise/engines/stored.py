@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ridgewise.engines.operator import TILE_ROWS, Gradient, Index, KernelOperator, spans
-from ridgewise.engines.weights import LocalWeights, Weights
+from ridgewise.engines.operator import TILE_COLUMNS, TILE_ROWS, Index, KernelOperator, spans
 from ridgewise.kernels.mapped import dense
 
 if TYPE_CHECKING:
     from ridgewise.engines.engine import Engine
+
+# Reading an entry from memory takes about as long as this many multiply-adds.
+READ_COST = 8.0
+# By default an operator keeps about 1 GB of a narrow table's entries, and more of costlier ones.
+_BYTES_PER_COST = 4e7
 
 
 class MatrixOperator(KernelOperator):
@@ -18,7 +22,7 @@ class MatrixOperator(KernelOperator):
 
     def __init__(self, engine: "Engine", matrix: Any, dtype: type = np.float64) -> None:
         self.engine, self.matrix, self.shape = engine, matrix, matrix.shape
-        self.symmetric, self.dtype, self.cost = True, np.dtype(dtype), 8.0
+        self.symmetric, self.dtype, self.cost = True, np.dtype(dtype), READ_COST
         self.positive_semidefinite = False
 
     def cross(self, X: Any) -> Self:
@@ -52,56 +56,66 @@ def triangle(rows: int, height: int, dtype: Any) -> list[np.ndarray]:
 
 
 class StoredOperator(KernelOperator):
-    """Keeps the lower triangle of a symmetric operator, for kernels that cost more than a read."""
+    """Keeps the lower triangle of a symmetric operator's first `rows` rows, and recomputes the rest."""
 
-    def __init__(self, source: KernelOperator) -> None:
+    def __init__(self, source: KernelOperator, rows: int) -> None:
         self.source, self.engine, self.shape, self.dtype = source, source.engine, source.shape, source.dtype
         self.symmetric, self.positive_semidefinite = True, source.positive_semidefinite
-        self.cost, self.rounding = 8.0, source.rounding
-        self._stripes = triangle(self.shape[0], TILE_ROWS, self.dtype)
+        self.cost, self.rounding = READ_COST, source.rounding
+        self._rows, self._stripes = rows, triangle(rows, TILE_ROWS, self.dtype)
 
-        def fill(rows: slice) -> None:
-            for columns, _ in self.tiles_of(rows):
-                self._stripes[rows.start // TILE_ROWS][:, columns] = source.tile(rows, columns)
+        def fill(stripe: slice) -> None:
+            for columns in spans(stripe.stop, TILE_COLUMNS):
+                self._stripes[stripe.start // TILE_ROWS][:, columns] = source.tile(stripe, columns)
 
-        self.engine.each(fill, self.stripes())
+        self.engine.each(fill, spans(rows, TILE_ROWS)[::-1])
 
     def tile(self, rows: Index, columns: Index) -> np.ndarray:
         if isinstance(rows, slice) and isinstance(columns, slice):
             start, stop, _ = rows.indices(self.shape[0])
-            number, offset = divmod(start, TILE_ROWS)
-            stripe = self._stripes[number]
-            if stop <= stripe.shape[1] and columns.indices(self.shape[1])[1] <= stripe.shape[1]:
-                return stripe[offset : offset + stop - start, columns].copy()
+            end = min((start // TILE_ROWS + 1) * TILE_ROWS, self._rows)
+            if max(stop, columns.indices(self.shape[1])[1]) <= end:
+                return self._stripes[start // TILE_ROWS][start % TILE_ROWS :][: stop - start, columns].copy()
         return self.source.tile(rows, columns)
 
     def product(self, V: np.ndarray) -> np.ndarray:
-        V = V.astype(self.dtype, copy=False)
+        recompute, outputs = self.source.multiplier(V), V.shape[1]
+        V = np.array(V, self.dtype, order="C")
+        by_output = np.array(V.T, order="C")
+        fused = outputs <= 4 and self.engine.compiles(self.shape[0] ** 2 * self.cost)
+        if fused:
+            from ridgewise.engines.compiled.sweeps import stored_product
 
         def multiply(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            if rows.start >= self._rows:
+                return recompute(rows)
             stripe = self._stripes[rows.start // TILE_ROWS]
-            return stripe @ V[: rows.stop], (V[rows].T @ stripe[:, : rows.start]).T
+            if not fused or len(stripe) % 4:
+                return stripe @ V[: rows.stop], (V[rows].T @ stripe[:, : rows.start]).T
+            own = (stripe[:, rows] @ V[rows]).astype(np.float64)
+            mirrored = np.zeros((outputs, rows.start), self.dtype)
+            stored_product(stripe, by_output, V[rows], own, mirrored)
+            return own, mirrored.T
 
-        return self.sum_stripes(multiply, self.stripes(), V.shape[1])
+        rest = spans(self.shape[0] - self._rows, 2 * TILE_ROWS)
+        stripes = spans(self._rows, TILE_ROWS) + [
+            slice(s.start + self._rows, s.stop + self._rows) for s in rest
+        ]
+        return self.sum_stripes(multiply, stripes[::-1], outputs)
 
     def diagonal(self) -> np.ndarray:
         return self.source.diagonal()
 
-    def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
-        return self.source.metric()
 
-    def local_blocks(self, rows: Index, neighbours: np.ndarray) -> np.ndarray:
-        return self.source.local_blocks(rows, neighbours)
-
-    def contract(self, weights: Weights | LocalWeights) -> Gradient:
-        return self.source.contract(weights)
-
-
-def stored_if_cheaper(operator: KernelOperator, reserve: float = 0.0) -> KernelOperator:
-    """Store a costly symmetric operator if there is room for it beside `reserve` bytes."""
-    size = triangle_bytes(operator.shape[0], operator.dtype)
-    # Unless the user sets a limit, a speed-up is not worth more than a quarter of the free memory.
-    margin = 1 if np.isfinite(operator.engine.max_memory) else 4
-    if operator.cost >= 64 and operator.engine.fits(margin * size + reserve):
-        return StoredOperator(operator)
-    return operator
+def stored(operator: KernelOperator, reserve: float) -> KernelOperator:
+    """Keep as much of a symmetric operator as there is room for, beside `reserve` bytes."""
+    engine, size = operator.engine, operator.shape[0]
+    # Unless the user allows more, a speed-up is not worth much of the machine's memory.
+    limited = np.isfinite(engine.max_memory)
+    wanted = min(triangle_bytes(size, operator.dtype), np.inf if limited else _BYTES_PER_COST * operator.cost)
+    if not engine.fits(reserve + wanted * (1 if limited else 4)):
+        wanted = max(engine.memory_limit() - reserve, 0) / (1 if limited else 4)
+    rows = size
+    if wanted < triangle_bytes(size, operator.dtype):
+        rows = max(0, int(np.sqrt(2 * wanted / operator.dtype.itemsize)) // TILE_ROWS - 1) * TILE_ROWS
+    return StoredOperator(operator, rows) if operator.cost > READ_COST and rows > size / 3 else operator

@@ -1,12 +1,30 @@
 """The weights W of a gradient contraction, which differentiates `sum(W * K)`."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from math import prod
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 if TYPE_CHECKING:
     from ridgewise.engines.operator import KernelOperator
+
+
+class Tile(NamedTuple):
+    """The weights `left @ right` of one tile or of a batch; if `left` has no columns, `right` itself."""
+
+    left: np.ndarray
+    right: np.ndarray
+
+    @classmethod
+    def of(cls, weights: np.ndarray) -> "Tile":
+        return cls(np.empty((*weights.shape[:-1], 0), weights.dtype), weights)
+
+    def dense(self) -> np.ndarray:
+        return self.left @ self.right if self.left.shape[-1] else self.right
+
+    def times(self, factors: list[np.ndarray]) -> "Tile":
+        return Tile.of(prod(factors, start=self.dense()).astype(self.right.dtype)) if factors else self
 
 
 @dataclass(frozen=True)
@@ -28,14 +46,14 @@ class Weights:
     def times(self, factor: "KernelOperator") -> Self:
         return replace(self, factors=(*self.factors, factor))
 
-    def tile(self, rows: slice, columns: slice, dtype: np.dtype) -> np.ndarray:
+    def tile(self, rows: slice, columns: slice, dtype: np.dtype) -> Tile:
         if self.right is None:
-            tile = self.left[rows, columns].astype(dtype, order="C")
+            tile = Tile.of(self.left[rows, columns].astype(dtype, order="C"))
         else:
-            tile = np.dot(self.left[rows].astype(dtype), self.right[columns].astype(dtype).T)
-        for factor in self.factors:
-            tile *= factor.tile(rows, columns)
-        return tile
+            tile = Tile(
+                self.left[rows].astype(dtype, order="C"), self.right[columns].T.astype(dtype, order="C")
+            )
+        return tile.times([factor.tile(rows, columns) for factor in self.factors])
 
 
 @dataclass(frozen=True)
@@ -53,9 +71,8 @@ class LocalWeights:
     def times(self, factor: "KernelOperator") -> Self:
         return replace(self, factors=(*self.factors, factor))
 
-    def blocks(self, rows: slice, dtype: np.dtype) -> np.ndarray:
-        left, right = self.left[rows].astype(dtype) / 2, self.right[rows].astype(dtype)
-        blocks = np.concatenate([left, right], axis=2) @ np.concatenate([right, left], axis=2).mT
-        for factor in self.factors:
-            blocks *= factor.local_blocks(rows, self.neighbours[rows])
-        return blocks
+    def blocks(self, rows: slice, dtype: np.dtype) -> Tile:
+        left, right = self.left[rows] / 2, self.right[rows]
+        pair = np.concatenate([left, right], axis=2), np.concatenate([right, left], axis=2).mT
+        tile = Tile(*(side.astype(dtype, order="C") for side in pair))
+        return tile.times([factor.local_blocks(rows, self.neighbours[rows]) for factor in self.factors])

@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgewise.kernels.base import Elementary, Parameters
 from ridgewise.kernels.pairings import CHI2, DOT
-from ridgewise.kernels.profiles import exp
+from ridgewise.kernels.profiles import decay
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -122,7 +122,7 @@ class Chi2(_OfHistograms):
         self._freeze("gamma", least=0)
 
     def profile(self, statistic: Any) -> tuple[Any, Any]:
-        value = exp(statistic * -self.gamma)
+        value = decay(statistic, self.gamma)
         return value, value * -self.gamma
 
     def profile_derivatives(self, statistic: Any) -> Parameters:

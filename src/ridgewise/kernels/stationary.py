@@ -33,6 +33,11 @@ class Stationary(Elementary):
     @abstractmethod
     def formula(self) -> profiles.Profile: ...
 
+    @property
+    @abstractmethod
+    def smoothness(self) -> float:
+        """The Matérn nu that this kernel resembles between close points."""
+
     def profile(self, statistic: Any) -> tuple[Any, Any]:
         return self.formula(statistic.clip(max=profiles.FAR))
 
@@ -82,6 +87,10 @@ class Gaussian(Stationary):
     def formula(self) -> profiles.Profile:
         return profiles.gaussian
 
+    @property
+    def smoothness(self) -> float:
+        return np.inf
+
 
 _MATERN = {0.5: profiles.matern12, 1.5: profiles.matern32, 2.5: profiles.matern52}
 
@@ -103,6 +112,10 @@ class Matern(Stationary):
     def formula(self) -> profiles.Profile:
         return _MATERN[self.nu]
 
+    @property
+    def smoothness(self) -> float:
+        return self.nu
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Laplacian(Stationary):
@@ -113,3 +126,7 @@ class Laplacian(Stationary):
     @property
     def formula(self) -> profiles.Profile:
         return profiles.exponential
+
+    @property
+    def smoothness(self) -> float:
+        return 0.5

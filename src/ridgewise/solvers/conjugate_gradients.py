@@ -28,10 +28,13 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
 
 
-def _correction(
+def correction(
     system: System, precondition: Apply, residual: np.ndarray, goal: np.ndarray, max_iter: int
 ) -> tuple[np.ndarray, int]:
     """Iterate until the residual meets `goal`, or sinks into the system's own rounding."""
+    # Unit residuals keep float32 clear of overflow and of the subnormals.
+    unit = column_norms(residual) + np.finfo(np.float64).tiny
+    residual, goal = residual / unit, goal / unit
     step, smooth_step = np.zeros_like(residual), np.zeros_like(residual)
     smooth_residual, direction = residual.copy(), np.zeros_like(residual)
     energy, active = np.zeros(len(goal)), np.ones(len(goal), bool)
@@ -54,8 +57,8 @@ def _correction(
         smooth_step += share * (step - smooth_step)
         active &= system.norm(smooth_residual) > np.maximum(goal, system.rounding(smooth_step))
         if not active.any():
-            return smooth_step, iteration
-    return smooth_step, max_iter
+            return smooth_step * unit, iteration
+    return smooth_step * unit, max_iter
 
 
 def conjugate_gradients(
@@ -78,13 +81,11 @@ def conjugate_gradients(
         open_ = np.flatnonzero(improving & (norm + allowance > threshold) & (norm > allowance / 4))
         if not len(open_) or iterations >= max_iter:
             return Solution(coefficients, residual, norm + allowance, iterations, "iterative")
-        # Unit residuals keep float32 clear of overflow and of the subnormals.
-        unit = column_norms(residual[:, open_])
-        goal = 0.9 * np.maximum(threshold - allowance, 0)[open_] / unit
-        step, used = _correction(fast, precondition, residual[:, open_] / unit, goal, max_iter - iterations)
+        goal = 0.9 * np.maximum(threshold - allowance, 0)[open_]
+        step, used = correction(fast, precondition, residual[:, open_], goal, max_iter - iterations)
         iterations += used
         trial = coefficients.copy()
-        trial[:, open_] += step * unit
+        trial[:, open_] += step
         trial_residual = residual_of(trial)
         trial_norm = exact.norm(trial_residual)
         better = trial_norm < norm

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from ridgewise.engines.cholesky import Cholesky
-from ridgewise.engines.stored import stored_if_cheaper, triangle_bytes
+from ridgewise.engines.stored import stored, triangle_bytes
 from ridgewise.solvers.problem import RidgeSystem, Solution
 
 _SMALLER = "Use solver='iterative' with a positive semidefinite kernel and alpha > 0, or an approximation."
@@ -15,10 +15,13 @@ _SMALLER = "Use solver='iterative' with a positive semidefinite kernel and alpha
 class DirectSolver:
     """Factors once, by Cholesky, and by slower means if the matrix is not positive definite."""
 
-    def __init__(self, system: RidgeSystem) -> None:
+    def __init__(self, system: RidgeSystem, checked: bool = True) -> None:
+        """`checked` says whether `solve` will be called, or only the factor used."""
         operator, size = system.operator, len(system.noise)
         operator.engine.require_memory(triangle_bytes(size), f"A direct solve of {size:,} rows", _SMALLER)
-        self.system = RidgeSystem(stored_if_cheaper(operator, triangle_bytes(size)), system.noise)
+        # The residual needs each entry a second time, which is worth memory only if they are costly.
+        keep = operator.cost >= 64 and checked
+        self.system = RidgeSystem(stored(operator, triangle_bytes(size)), system.noise) if keep else system
         self.factor: Cholesky | None
         try:
             self.factor = Cholesky(operator.engine, size, self.system.operator.tile, system.noise)
@@ -35,6 +38,11 @@ class DirectSolver:
         residual = Y - self.system.multiply(coefficients)
         size = self.system.norm(residual) + self.system.rounding(coefficients)
         return Solution(coefficients, residual, size, 1, "direct", definite=self.factor is not None)
+
+    def solve_roughly(self, B: np.ndarray, relative_residual: float) -> np.ndarray:
+        if self.factor is None:
+            raise np.linalg.LinAlgError("The matrix is not positive definite.")
+        return self.factor.solve(B)
 
     def _solve_indefinite(self, Y: np.ndarray) -> np.ndarray:
         operator, size = self.system.operator, len(Y)

@@ -59,3 +59,7 @@ class ExactSolver:
             self.solver = DirectSolver(self.system)
             return self.solver.solve(Y, threshold)
         return solution
+
+    def solve_roughly(self, B: np.ndarray, relative_residual: float) -> np.ndarray:
+        """Just the coefficients, with no float64 residual to vouch for them where that saves time."""
+        return self.solver.solve_roughly(B, relative_residual)

@@ -153,14 +153,9 @@ class NystromSolver:
             state = exact.precondition(residual)
             residual = residual_of(state)
         for fast in (exact,) if self.direct else (replace(exact, dtype=np.float32), exact):
+            start, left = (state, residual), self.max_iter - used
             solution = conjugate_gradients(
-                exact,
-                fast,
-                exact.precondition,
-                residual_of,
-                (state, residual),
-                threshold,
-                self.max_iter - used,
+                exact, fast, exact.precondition, residual_of, start, threshold, left
             )
             state, residual, used = solution.coefficients, solution.residual, used + solution.iterations
         name = "direct" if self.direct else "iterative"

@@ -35,7 +35,10 @@ def pivoted_cholesky(
     importance: np.ndarray | None = None,
     enough: float = 0.0,
 ) -> PartialCholesky:
-    """Draw pivots in proportion to `importance * leftover`, until `rank` or until its sum is `enough`."""
+    """Draw pivots in proportion to `importance * leftover`, up to `rank` of them.
+
+    Further pivots cost ever more, so it stops once that sum is below `enough * (pivots / rank)^2`.
+    """
     size, dtype = operator.shape[0], operator.dtype
     diagonal = np.maximum(operator.diagonal(), 0)
     leftover, negligible = diagonal.copy(), 100 * np.finfo(dtype).eps * diagonal
@@ -43,7 +46,7 @@ def pivoted_cholesky(
     rows, pivots = np.empty((min(rank, size), size), dtype), np.empty(0, np.intp)
     while len(pivots) < len(rows):
         mass = np.where(leftover > negligible, leftover, 0) * (1.0 if importance is None else importance)
-        if not mass.sum() > enough:
+        if not mass.sum() > enough * (len(pivots) / rank) ** 2:
             break
         done = rows[: len(pivots)]
         drawn = np.unique(rng.choice(size, _BLOCK, p=mass / mass.sum()))

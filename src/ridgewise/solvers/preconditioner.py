@@ -1,7 +1,5 @@
 """The preconditioner of the exact solver: a Nyström factor, plus a Vecchia factor where that pays."""
 
-import os
-
 import numpy as np
 from scipy import sparse
 
@@ -12,15 +10,26 @@ from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
 from ridgewise.solvers.vecchia import Vecchia
 
 _NEIGHBOURS = 30
+# Up to this Matérn smoothness, what a low rank leaves over is short-ranged, and Vecchia captures it.
+_ROUGH = 2.0
+
+
+def preferred_rank(operator: KernelOperator) -> int:
+    """Balances the set-up, `rows * rank^2`, against some dozens of products, `rows^2` each."""
+    rows, single = operator.shape[0], operator.dtype == np.float32
+    rank = (6 if operator.smoothness < _ROUGH else 16 if single else 13) * np.sqrt(rows)
+    # Unless the user allows more, the factor stays within 2 GB.
+    most = rows if np.isfinite(operator.engine.max_memory) else 2e9 / (rows * operator.dtype.itemsize)
+    return int(min(rank, rows, max(most, 100)))
 
 
 def factor_bytes(rows: int, rank: int, dtype: np.dtype) -> float:
-    """The factor, its copy while it is turned over, the Vecchia factor and the core matrix."""
-    return rows * (2 * rank * dtype.itemsize + 60 * _NEIGHBOURS) + 24 * rank**2
+    """The factor, its copy by rows, the Vecchia factor and the core matrix."""
+    return rows * (1.5 * rank * dtype.itemsize + 60 * _NEIGHBOURS) + 24 * rank**2
 
 
 class Preconditioner:
-    """The inverse of `F F' + inv(G' G)`: F is of low rank, and G sparse or just diagonal."""
+    """The inverse of `F F' + inv(G' G)`: F is of low rank, and G sparse or just `1 / sqrt(noise)`."""
 
     def __init__(
         self, operator: KernelOperator, noise: np.ndarray, rank: int, rng: np.random.Generator
@@ -28,35 +37,34 @@ class Preconditioner:
         self.engine = operator.engine
         # The factor's own rounding must not pass for signal. The system itself gets no such floor.
         noise = np.maximum(noise, 30 * np.finfo(operator.dtype).eps * operator.diagonal())
-        rank = int(rank * float(os.environ.get("RANK", 1)))
-        partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, 0.02 * len(noise) * noise.min())
-        self.factor = _by_rows(operator, partial.factor)
-        leftover = partial.leftover
-        del partial
-        self.whitener = self._whitener(operator, noise, leftover, rng)
+        partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, 2 * len(noise) * noise.min())
+        self.factor, excess = partial.factor, partial.leftover / noise
+        self.leaves_much = excess.mean() > 0.03
+        self.whitener = sparse.diags_array(1 / np.sqrt(noise), format="csr")
+        metric = operator.metric()
+        if metric is not None and len(noise) > 4 * _NEIGHBOURS and np.log1p(excess).mean() > 0.5:
+            vecchia = Vecchia(operator, metric[1], noise, rng)
+            if operator.smoothness < _ROUGH or self._explains_most(vecchia, excess, rng):
+                del partial
+                self.factor = _by_rows(operator, self.factor)
+                self.whitener = vecchia.whitener(self.factor, _NEIGHBOURS)
         self.core = self._core() if self.factor.shape[1] else None
 
-    def _whitener(
-        self, operator: KernelOperator, noise: np.ndarray, leftover: np.ndarray, rng: np.random.Generator
-    ) -> sparse.csr_array:
-        metric, variance = operator.metric(), leftover + noise
-        count = int(os.environ.get("NB", _NEIGHBOURS))
-        if metric is not None and len(noise) > 4 * _NEIGHBOURS and count:
-            vecchia = Vecchia(operator, metric[1], noise, rng)
-            pilot = rng.choice(len(noise), 128)
-            _, remaining = vecchia.regress(self.factor, pilot, vecchia.neighbours(pilot, count))
-            self.gain = np.mean(np.log(variance[pilot] / remaining)), np.mean(np.log(variance / noise))
-            return vecchia.whitener(self.factor, count)
-        if os.environ.get("PLAIN"):
-            variance = noise
-        return sparse.diags_array(1 / np.sqrt(variance), format="csr")
+    def _explains_most(self, vecchia: Vecchia, excess: np.ndarray, rng: np.random.Generator) -> bool:
+        """Vecchia adds iterations on a smooth kernel, unless neighbours explain most of what is left."""
+        pilot = rng.choice(len(excess), 64)
+        _, remaining = vecchia.regress(self.factor, pilot, vecchia.neighbours(pilot, _NEIGHBOURS))
+        before, after = np.log1p(excess[pilot]).mean(), np.log(remaining / vecchia.noise[pilot]).mean()
+        __import__("os").environ.get("DBG") and print(before, after)
+        return before - after > float(__import__("os").environ.get("GAIN", 2))
 
     def _core(self) -> Cholesky:
         """The factor of `I + (G F)' (G F)`."""
-        whitener = self.whitener.astype(self.factor.dtype)
+        whitener, diagonal = self.whitener.astype(self.factor.dtype), self.whitener.nnz == len(self.factor)
 
         def gram(rows: slice) -> np.ndarray:
-            whitened = whitener[rows] @ self.factor
+            part = whitener[rows]
+            whitened = part.data[:, None] * self.factor[rows] if diagonal else part @ self.factor
             return whitened.T @ whitened
 
         core = np.zeros((self.factor.shape[1],) * 2)

@@ -21,6 +21,18 @@ ALPHA = "alpha"
 Solve = Callable[[np.ndarray], np.ndarray]
 
 
+def _of_expansion(
+    validation: KernelOperator,
+    coefficients: np.ndarray,
+    slope: np.ndarray,
+    solve: Solve,
+    mixed: Callable[[np.ndarray], Parameters],
+) -> Parameters:
+    """For predictions `validation @ coefficients`, which depend on the kernel directly too."""
+    direct = validation.contract(Weights(slope, coefficients)).parameters
+    return implicit_gradient(direct, validation.transposed().product(slope), solve, mixed)
+
+
 def exact_hypergradient(
     train: KernelOperator,
     validation: KernelOperator,
@@ -35,8 +47,7 @@ def exact_hypergradient(
         in_kernel = train.contract(Weights.symmetrised(adjoint, coefficients)).parameters
         return in_kernel | {ALPHA: (1 / weights) @ (adjoint * coefficients)}
 
-    direct = validation.contract(Weights(slope, coefficients)).parameters
-    return implicit_gradient(direct, validation.transposed().product(slope), solve, mixed)
+    return _of_expansion(validation, coefficients, slope, solve, mixed)
 
 
 def primal_hypergradient(X_val: Any, slopes: np.ndarray, slope: np.ndarray, solve: Solve) -> Parameters:
@@ -101,5 +112,4 @@ def nystrom_hypergradient(
             ALPHA: (adjoint * among.product(coefficients)).sum(axis=0)
         }
 
-    direct = validation.contract(Weights(slope, coefficients)).parameters
-    return implicit_gradient(direct, validation.transposed().product(slope), solve, mixed)
+    return _of_expansion(validation, coefficients, slope, solve, mixed)

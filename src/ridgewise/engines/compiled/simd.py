@@ -36,12 +36,12 @@ def step(function: Callable[..., Any]) -> Any:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, widths: int = 1) -> None:
         self.dtype = dtype
-        self.count = VECTOR_BYTES * 8 // dtype.bitwidth
+        self.count = widths * VECTOR_BYTES * 8 // dtype.bitwidth
         self.llvm = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.count)
         self.bits = ir.VectorType(ir.IntType(dtype.bitwidth), self.count)
-        super().__init__(f"Vector({dtype})")
+        super().__init__(f"Vector({dtype}, {self.count})")
 
     def constant(self, value: float) -> Any:
         return ir.Constant(self.llvm, [float(value)] * self.count)
@@ -70,10 +70,9 @@ def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, target: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    pointer = builder.gep(array.data, [arguments[1]])
-    return builder.bitcast(pointer, Vector(signature.args[0].dtype).llvm.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), target.as_pointer())
 
 
 @intrinsic
@@ -81,20 +80,30 @@ def lanes(_: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).count)
 
 
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=1)
+def _loader(widths: int) -> Any:
+    @intrinsic
+    def loader(_: Any, array: Any, offset: Any) -> Any:
+        vector = Vector(array.dtype, widths)
 
-    return (Vector(array.dtype)(array, types.intp), emit) if array.layout == "C" else None
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.load(_address(context, builder, signature, arguments, vector.llvm), align=1)
+
+        return (vector(array, types.intp), emit) if array.layout == "C" else None
+
+    return loader
+
+
+# A long chain of dependent operations needs several registers in flight to hide its latency.
+LONG = 2
+load, load_long = _loader(1), _loader(LONG)
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+        builder.store(arguments[2], _address(context, builder, signature, arguments, value.llvm), align=1)
 
-    return (types.none(array, types.intp, Vector(array.dtype)), emit) if array.layout == "C" else None
+    return (types.none(array, types.intp, value), emit) if array.layout == "C" else None
 
 
 @intrinsic
@@ -103,12 +112,16 @@ def splat(_: Any, array: Any, offset: Any) -> Any:
     vector = Vector(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.bitcast(
-            _address(context, builder, signature, arguments), vector.llvm.element.as_pointer()
-        )
-        return vector.coerce(context, builder, builder.load(pointer), array.dtype)
+        scalar = builder.load(_address(context, builder, signature, arguments, vector.llvm.element))
+        return vector.coerce(context, builder, scalar, array.dtype)
 
     return vector(array, types.intp), emit
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, fused even where the same product is used twice."""
+    return a(a, b, c), lambda _, builder, __, values: a.call(builder, "fmuladd", *values)
 
 
 @intrinsic
@@ -161,33 +174,38 @@ def _sign(builder: Any, vector: Vector, value: Any) -> Any:
     return builder.select(builder.fcmp_ordered("==", value, zero), zero, unit)
 
 
-def _exp_polynomial(degree: int) -> list[float]:
-    """Nearly minimax coefficients of exp on [-ln(2)/2, ln(2)/2], with exp(0) exactly 1."""
-    series = np.array([1 / math.factorial(power + 1) for power in range(20)])
+def _power_of_two_polynomial(degree: int) -> list[float]:
+    """Nearly minimax coefficients of 2^x on [-1/2, 1/2], with 2^0 exactly 1."""
+    series = np.array([math.log(2) ** power / math.factorial(power) for power in range(1, 21)])
     for power in range(len(series) - 1, degree - 1, -1):
-        chebyshev = np.polynomial.chebyshev.cheb2poly([0] * power + [1])
-        chebyshev /= (math.log(2) / 2) ** np.arange(power + 1)
+        chebyshev = np.polynomial.chebyshev.cheb2poly([0] * power + [1]) * 2.0 ** np.arange(power + 1)
         series[: power + 1] -= series[power] / chebyshev[-1] * chebyshev
     return [1.0, *series[:degree]]
 
 
-def _exp(builder: Any, vector: Vector, x: Any) -> Any:
-    """exp(x) for x <= 0, flushed to zero well above the subnormals, which are slow to multiply."""
-    mantissa, degree, cutoff = (23, 5, -50.0) if vector.dtype.bitwidth == 32 else (52, 11, -600.0)
+def _decay(builder: Any, vector: Vector, x: Any, rate: Any) -> Any:
+    """exp(-rate * x) for x >= 0. It stops well above the subnormals, which are slow to multiply."""
+    single = vector.dtype.bitwidth == 32
+    mantissa, degree, cutoff = (23, 5, 50.0) if single else (52, 11, 600.0)
 
-    def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    def fused(a: Any, b: Any, c: Any) -> Any:
         return vector.call(builder, "fmuladd", a, b, c)
 
+    # The rate is a constant, so the compiler works these two out.
+    limit = builder.fdiv(vector.constant(cutoff), rate)
+    in_octaves = builder.fmul(rate, vector.constant(-1 / math.log(2)))
+    # float32 is only used for iterating, where a floor of e^-50 is as good as zero, and cheaper.
+    x = _smaller(builder, vector, x, limit) if single else x
     # Adding this constant rounds to an integer, and leaves that integer in the lowest bits.
     rounder = vector.constant(1.5 * 2.0**mantissa)
-    shifted = multiply_add(x, vector.constant(1 / math.log(2)), rounder)
-    rest = multiply_add(builder.fsub(shifted, rounder), vector.constant(-math.log(2)), x)
-    *lower, value = (vector.constant(coefficient) for coefficient in _exp_polynomial(degree))
+    shifted = fused(x, in_octaves, rounder)
+    fraction = fused(x, in_octaves, builder.fsub(rounder, shifted))
+    *lower, value = (vector.constant(coefficient) for coefficient in _power_of_two_polynomial(degree))
     for coefficient in reversed(lower):
-        value = multiply_add(value, rest, coefficient)
+        value = fused(value, fraction, coefficient)
     exponent = builder.shl(builder.bitcast(shifted, vector.bits), vector.bits([mantissa] * vector.count))
     value = builder.bitcast(builder.add(builder.bitcast(value, vector.bits), exponent), vector.llvm)
-    return builder.select(builder.fcmp_ordered("<", x, vector.constant(cutoff)), vector.constant(0), value)
+    return value if single else builder.select(builder.fcmp_ordered(">", x, limit), vector.constant(0), value)
 
 
 minimum = _lanewise(_smaller)
@@ -197,26 +215,21 @@ sign = _unary(_sign)
 magnitude = _unary(lambda builder, vector, value: vector.call(builder, "fabs", value))
 
 
-def _define_operator(symbol: Any, instruction: str) -> None:
-    apply = _lanewise(lambda builder, _, a, b: getattr(builder, instruction)(a, b, flags=_CONTRACT))
+def _define_binary(function: Any, emit: Callable[..., Any]) -> None:
+    apply = _lanewise(emit)
 
     # Numba wants the signatures of this function and of its lambda to match, annotations included.
-    @overload(symbol)
+    @overload(function)
     def _(a, b):  # type: ignore[no-untyped-def]
         return (lambda a, b: apply(a, b)) if isinstance(a, Vector) or isinstance(b, Vector) else None
 
 
-def _define_function(function: Any, emit: Callable[..., Any]) -> None:
-    apply = _unary(emit)
-
-    @overload(function)
-    def _(x):  # type: ignore[no-untyped-def]
-        return (lambda x: apply(x)) if isinstance(x, Vector) else None
-
-
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
-_define_operator(operator.truediv, "fdiv")
-_define_function(profiles.exp, _exp)
-_define_function(profiles.sqrt, lambda builder, vector, value: vector.call(builder, "sqrt", value))
+_define_binary(operator.add, lambda builder, _, a, b: builder.fadd(a, b, flags=_CONTRACT))
+_define_binary(operator.sub, lambda builder, _, a, b: builder.fsub(a, b, flags=_CONTRACT))
+_define_binary(operator.mul, lambda builder, _, a, b: builder.fmul(a, b, flags=_CONTRACT))
+_define_binary(operator.truediv, lambda builder, _, a, b: builder.fdiv(a, b, flags=_CONTRACT))
+_decay_lanes = _lanewise(_decay)
+_sqrt_lanes = _unary(lambda builder, vector, value: vector.call(builder, "sqrt", value))
+# Inlined, so that the rate stays a constant.
+overload(profiles.decay, inline="always")(lambda x, rate: lambda x, rate: _decay_lanes(x, rate))
+overload(profiles.sqrt)(lambda x: lambda x: _sqrt_lanes(x))

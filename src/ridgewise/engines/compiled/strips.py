@@ -11,9 +11,12 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ridgewise.engines.compiled.simd import (
+    LONG,
     VECTOR_BYTES,
     lanes,
     load,
+    load_long,
+    multiply_add,
     magnitude,
     minimum,
     sign,
@@ -37,15 +40,15 @@ _GAUSSIAN, _MATERN12, _MATERN32, _MATERN52, _EXPONENTIAL = map(
 
 @register_jitable
 def scratch(like: np.ndarray, rows: int) -> np.ndarray:
-    """An uninitialised (rows, WIDTH) array that starts on a cache line."""
-    memory = np.empty(rows * WIDTH + VECTOR_BYTES, like.dtype)
+    """A (rows, WIDTH) array of zeros that starts on a cache line."""
+    memory = np.zeros(rows * WIDTH + VECTOR_BYTES, like.dtype)
     skip = (VECTOR_BYTES - np.intp(memory.ctypes.data) % VECTOR_BYTES) // memory.itemsize
     return memory[skip : skip + rows * WIDTH].reshape((rows, WIDTH))
 
 
 @step
-def pack(B: np.ndarray, start: int, panels: np.ndarray) -> tuple[int, int]:
-    """Pack a strip's worth of points. Returns their count, and that count padded to whole vectors."""
+def pack(B: np.ndarray, start: int, panels: np.ndarray, norms: np.ndarray) -> tuple[int, int]:
+    """Pack a strip's worth of points, with their squared norms. Returns their count, and `used`."""
     size, features = lanes(B), B.shape[1]
     count = min(WIDTH, len(B) - start)
     used = (count + size - 1) // size * size
@@ -54,6 +57,11 @@ def pack(B: np.ndarray, start: int, panels: np.ndarray) -> tuple[int, int]:
         source, at = start + min(j, count - 1), j // size * size * features + j % size
         for f in range(features):
             flat[at + f * size] = B[source, f]
+    for j in range(0, used, size):
+        squared = zeros(panels)
+        for at in range(j * features, (j + size) * features, size):
+            squared = squared + load(panels, at) * load(panels, at)
+        store(norms, j, squared)
     return count, used
 
 
@@ -83,6 +91,14 @@ def _row_offsets(A: np.ndarray, row: int) -> tuple[int, int, int, int]:
     return row * d, min(row + 1, last) * d, min(row + 2, last) * d, min(row + 3, last) * d
 
 
+@step
+def _store_column(strip: Any, j: int, s0: Any, s1: Any, s2: Any, s3: Any) -> None:
+    store(strip, j, s0)
+    store(strip, WIDTH + j, s1)
+    store(strip, 2 * WIDTH + j, s2)
+    store(strip, 3 * WIDTH + j, s3)
+
+
 def _distances(absolute: bool, scaled: bool) -> Any:
     @step
     def fill(A: Any, row: int, panels: Any, scale: Any, used: int, strip: Any) -> None:
@@ -102,10 +118,7 @@ def _distances(absolute: bool, scaled: bool) -> Any:
                     s2, s3 = s2 + magnitude(d2), s3 + magnitude(d3)
                 else:
                     s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
-            store(strip, j, s0)
-            store(strip, WIDTH + j, s1)
-            store(strip, 2 * WIDTH + j, s2)
-            store(strip, 3 * WIDTH + j, s3)
+            _store_column(strip, j, s0, s1, s2, s3)
 
     return fill
 
@@ -115,9 +128,34 @@ _absolute, _absolute_scaled = _distances(True, False), _distances(True, True)
 
 
 @step
-def distances(profile: int, A: Any, row: int, panels: Any, scale: Any, used: int, strip: Any) -> None:
-    """Distance statistics by direct differences, which `scale` multiplies unless it is empty."""
-    if profile == _EXPONENTIAL and len(scale):
+def _expanded(A: Any, row: int, panels: Any, norms: Any, used: int, strip: Any) -> None:
+    """`|a|^2 + |b|^2 - 2 a.b`, in half the operations. The second row of `norms` is scratch."""
+    size, features = lanes(A), A.shape[1]
+    for r in range(4):
+        source, squared = min(row + r, len(A) - 1), 0.0
+        for f in range(features):
+            norms[1, 4 + 4 * f + r] = -2 * A[source, f]
+            squared += A[source, f] * A[source, f]
+        norms[1, r] = squared
+    for j in range(0, used, size):
+        b = load(norms, j)
+        s0, s1 = b + splat(norms, WIDTH), b + splat(norms, WIDTH + 1)
+        s2, s3 = b + splat(norms, WIDTH + 2), b + splat(norms, WIDTH + 3)
+        for f in range(features):
+            b, at = load(panels, j * features + f * size), WIDTH + 4 + 4 * f
+            s0, s1 = s0 + splat(norms, at) * b, s1 + splat(norms, at + 1) * b
+            s2, s3 = s2 + splat(norms, at + 2) * b, s3 + splat(norms, at + 3) * b
+        # Rounding can leave a tiny negative number.
+        _store_column(strip, j, magnitude(s0), magnitude(s1), magnitude(s2), magnitude(s3))
+
+
+@step
+def distances(form: Any, A: Any, row: int, panels: Any, norms: Any, used: int, strip: Any) -> None:
+    """Fill a strip with distance statistics."""
+    profile, expand, scale = form
+    if expand:
+        _expanded(A, row, panels, norms, used, strip)
+    elif profile == _EXPONENTIAL and len(scale):
         _absolute_scaled(A, row, panels, scale, used, strip)
     elif profile == _EXPONENTIAL:
         _absolute(A, row, panels, scale, used, strip)
@@ -129,27 +167,35 @@ def distances(profile: int, A: Any, row: int, panels: Any, scale: Any, used: int
 
 @register_jitable(forceinline=True)
 def _evaluate(profile: int, statistic: Any) -> tuple[Any, Any]:
-    statistic = minimum(statistic, FAR)
     if profile == _GAUSSIAN:
         return gaussian(statistic)
+    if profile == _EXPONENTIAL:
+        return exponential(statistic)
+    statistic = minimum(statistic, FAR)
     if profile == _MATERN12:
         return matern12(statistic)
     if profile == _MATERN32:
         return matern32(statistic)
-    if profile == _MATERN52:
-        return matern52(statistic)
-    return exponential(statistic)
+    return matern52(statistic)
 
 
 @step
 def to_values(profile: int, used: int, strip: Any) -> None:
-    for j in range(0, used, lanes(strip)):
-        for at in range(j, 4 * WIDTH, 2 * WIDTH):
-            # Two independent polynomials hide each other's latency.
-            first = _evaluate(profile, load(strip, at))[0]
-            second = _evaluate(profile, load(strip, at + WIDTH))[0]
-            store(strip, at, first)
-            store(strip, at + WIDTH, second)
+    for r in range(4):
+        for at in range(r * WIDTH, r * WIDTH + used, LONG * lanes(strip)):
+            store(strip, at, _evaluate(profile, load_long(strip, at))[0])
+
+
+@step
+def multiply(left: Any, row: int, right: Any, used: int, strip: Any) -> None:
+    """`strip = left[row:row + 4] @ right`, and zero past the last row."""
+    for r in range(4):
+        rank = len(right) if row + r < len(left) else 0
+        for j in range(0, used, lanes(strip)):
+            entry = zeros(strip)
+            for k in range(rank):
+                entry = entry + splat(left, (row + r) * rank + k) * load(right, k * WIDTH + j)
+            store(strip, r * WIDTH + j, entry)
 
 
 @step
@@ -170,7 +216,7 @@ def _load_column(strip: Any, j: int) -> tuple[Any, Any, Any, Any]:
 
 
 @step
-def _add_totals(out: Any, row: int, column: int, s0: Any, s1: Any, s2: Any, s3: Any) -> None:
+def add_totals(out: Any, row: int, column: int, s0: Any, s1: Any, s2: Any, s3: Any) -> None:
     sums = total(s0), total(s1), total(s2), total(s3)
     for r in range(min(4, len(out) - row)):
         out[row + r, column] += sums[r]
@@ -185,7 +231,7 @@ def reduce_rows(strip: Any, used: int, V: Any, row: int, out: Any) -> None:
             k0, k1, k2, k3 = _load_column(strip, j)
             v = load(V, output * WIDTH + j)
             s0, s1, s2, s3 = s0 + k0 * v, s1 + k1 * v, s2 + k2 * v, s3 + k3 * v
-        _add_totals(out, row, output, s0, s1, s2, s3)
+        add_totals(out, row, output, s0, s1, s2, s3)
 
 
 @step
@@ -215,10 +261,10 @@ def pull(profile: int, A: Any, row: int, panels: Any, used: int, strip: Any, out
             if profile == _EXPONENTIAL:
                 d0, d1, d2, d3 = sign(d0), sign(d1), sign(d2), sign(d3)
             k0, k1, k2, k3 = _load_column(strip, j)
-            d0, d1, d2, d3 = d0 * k0, d1 * k1, d2 * k2, d3 * k3
-            s0, s1, s2, s3 = s0 + d0, s1 + d1, s2 + d2, s3 + d3
-            store(sums, f * WIDTH + j, load(sums, f * WIDTH + j) + (d0 + d1 + d2 + d3))
-        _add_totals(out, row, f, s0, s1, s2, s3)
+            s0, s1, s2, s3 = s0 + d0 * k0, s1 + d1 * k1, s2 + d2 * k2, s3 + d3 * k3
+            column = multiply_add(d1, k1, multiply_add(d0, k0, load(sums, f * WIDTH + j)))
+            store(sums, f * WIDTH + j, multiply_add(d3, k3, multiply_add(d2, k2, column)))
+        add_totals(out, row, f, s0, s1, s2, s3)
 
 
 @step

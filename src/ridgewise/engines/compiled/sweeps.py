@@ -6,20 +6,24 @@ All arrays are C-contiguous and of one precision, except for the sums, which are
 import numpy as np
 
 from ridgewise.engines.compiled import strips
-from ridgewise.engines.compiled.simd import routine
+from ridgewise.engines.compiled.simd import lanes, load, routine, splat, store, zeros
 from ridgewise.engines.compiled.strips import WIDTH, scratch
+
+# The profile's position in PROFILES; whether to expand squared distances into inner products, which
+# takes fewer than WIDE features; and factors for the coordinates' differences, or an empty array.
+Form = tuple[int, bool, np.ndarray]
 
 
 @routine
-def blocks(profile: int, scale: np.ndarray, A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
+def blocks(form: Form, A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
     """`out[i] = K(A[i], B[i])` for a batch of point sets."""
-    panels, strip = scratch(A, A.shape[2]), scratch(A, 4)
+    profile, panels, norms, strip = form[0], scratch(A, A.shape[2]), scratch(A, 2), scratch(A, 4)
     for i in range(len(A)):
         rows, columns, block = A[i], B[i], out[i]
         for start in range(0, len(columns), WIDTH):
-            count, used = strips.pack(columns, start, panels)
+            count, used = strips.pack(columns, start, panels, norms)
             for row in range(0, len(rows), 4):
-                strips.distances(profile, rows, row, panels, scale, used, strip)
+                strips.distances(form, rows, row, panels, norms, used, strip)
                 strips.to_values(profile, used, strip)
                 strips.write(strip, count, row, start, block)
 
@@ -28,7 +32,6 @@ def blocks(profile: int, scale: np.ndarray, A: np.ndarray, B: np.ndarray, out: n
 def apply_profile(profile: int, statistics: np.ndarray) -> None:
     """Turn a matrix of distance statistics into kernel values, in place."""
     strip = scratch(statistics, 4)
-    strips.clear(strip)
     for row in range(0, len(statistics), 4):
         for start in range(0, statistics.shape[1], WIDTH):
             count = min(WIDTH, statistics.shape[1] - start)
@@ -39,8 +42,7 @@ def apply_profile(profile: int, statistics: np.ndarray) -> None:
 
 @routine
 def product(
-    profile: int,
-    scale: np.ndarray,
+    form: Form,
     A: np.ndarray,
     B: np.ndarray,
     V: np.ndarray,
@@ -52,14 +54,14 @@ def product(
 
     U is padded with zero rows to a multiple of four; without columns it skips the second product.
     """
-    panels, strip = scratch(A, A.shape[1]), scratch(A, 4)
+    profile, panels, norms, strip = form[0], scratch(A, A.shape[1]), scratch(A, 2), scratch(A, 4)
     vectors, sums = scratch(A, len(V)), scratch(A, U.shape[1])
     for start in range(0, len(B), WIDTH):
-        count, used = strips.pack(B, start, panels)
+        count, used = strips.pack(B, start, panels, norms)
         strips.copy_padded(V, np.intp(0), start, count, vectors)
         strips.clear(sums)
         for row in range(0, len(A), 4):
-            strips.distances(profile, A, row, panels, scale, used, strip)
+            strips.distances(form, A, row, panels, norms, used, strip)
             strips.to_values(profile, used, strip)
             strips.reduce_rows(strip, used, vectors, row, row_sums)
             strips.reduce_columns(strip, used, U, row, sums)
@@ -67,27 +69,62 @@ def product(
 
 
 @routine
+def stored_product(
+    K: np.ndarray, V: np.ndarray, U: np.ndarray, row_sums: np.ndarray, column_sums: np.ndarray
+) -> None:
+    """`row_sums += K @ V.T` and `column_sums += U.T @ K` in one pass over memory, where BLAS takes two.
+
+    Only the columns that `column_sums` has are used. They are whole vectors, and K has 4k rows.
+    """
+    width, used, outputs = K.shape[1], column_sums.shape[1], len(V)
+    for row in range(0, len(K), 4):
+        for output in range(outputs):
+            u0, u1 = splat(U, row * outputs + output), splat(U, (row + 1) * outputs + output)
+            u2, u3 = splat(U, (row + 2) * outputs + output), splat(U, (row + 3) * outputs + output)
+            s0 = s1 = s2 = s3 = zeros(K)
+            for j in range(0, used, lanes(K)):
+                at, v = row * width + j, load(V, output * V.shape[1] + j)
+                k0, k1, k2, k3 = (
+                    load(K, at),
+                    load(K, at + width),
+                    load(K, at + 2 * width),
+                    load(K, at + 3 * width),
+                )
+                s0, s1, s2, s3 = s0 + k0 * v, s1 + k1 * v, s2 + k2 * v, s3 + k3 * v
+                at = output * used + j
+                store(column_sums, at, load(column_sums, at) + (k0 * u0 + k1 * u1 + k2 * u2 + k3 * u3))
+            strips.add_totals(row_sums, row, output, s0, s1, s2, s3)
+
+
+@routine
 def contract(
-    profile: int,
-    scale: np.ndarray,
+    form: Form,
     A: np.ndarray,
     B: np.ndarray,
-    W: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
     row_pull: np.ndarray,
     column_pull: np.ndarray,
 ) -> float:
-    """Return `sum(W * K)` over a batch, and add up `W * slope * (a - b)` by rows and by columns."""
-    panels, sums = scratch(A, A.shape[2]), scratch(A, A.shape[2])
-    strip, weights = scratch(A, 4), scratch(A, 4)
+    """Return `sum(W * K)` over a batch, and add up `W * slope * (a - b)` by rows and by columns.
+
+    W is `left @ right`, or `right` itself if `left` has no columns.
+    """
+    profile, panels, norms, strip = form[0], scratch(A, A.shape[2]), scratch(A, 2), scratch(A, 4)
+    sums, weights, factors = scratch(A, A.shape[2]), scratch(A, 4), scratch(A, left.shape[2])
     value = 0.0
     for i in range(len(A)):
-        rows, columns, block, pulled = A[i], B[i], W[i], row_pull[i]
+        rows, columns, own, shared, pulled = A[i], B[i], left[i], right[i], row_pull[i]
         for start in range(0, len(columns), WIDTH):
-            count, used = strips.pack(columns, start, panels)
+            count, used = strips.pack(columns, start, panels, norms)
+            strips.copy_padded(shared, np.intp(0), start, count, factors)
             strips.clear(sums)
             for row in range(0, len(rows), 4):
-                strips.distances(profile, rows, row, panels, scale, used, strip)
-                strips.copy_padded(block, row, start, count, weights)
+                strips.distances(form, rows, row, panels, norms, used, strip)
+                if len(factors):
+                    strips.multiply(own, row, factors, used, weights)
+                else:
+                    strips.copy_padded(shared, row, start, count, weights)
                 value += strips.to_weighted_slopes(profile, used, strip, weights)
                 strips.pull(profile, rows, row, panels, used, strip, pulled, sums)
             strips.flush(sums, start, count, column_pull[i])

@@ -100,7 +100,7 @@ class ExactFit(Fit):
 
     def _factor(self, engine: Engine, alpha: float) -> Cholesky | None:
         system = RidgeSystem(self.operator(engine), alpha / self.problem.weights)
-        return self.cached(engine, ("factor", alpha), lambda: DirectSolver(system).factor)
+        return self.cached(engine, ("factor", alpha), lambda: DirectSolver(system, checked=False).factor)
 
     def variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
         train, (test, prior) = self.operator(engine), self._test(engine, X, diagonal)
