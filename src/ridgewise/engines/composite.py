@@ -25,8 +25,11 @@ class _Composite(KernelOperator):
         self.dtype = np.result_type(*(part.dtype for part in parts))
         self.positive_semidefinite = kernel.positive_semidefinite
         self.cost = sum(part.cost for part in parts)
-        self.smoothness = min(part.smoothness for part in parts)
+        self.smoothness = self._smoothness()
         self.rounding = sum(part.rounding for part in parts)
+
+    def _smoothness(self) -> float:
+        return min(part.smoothness for part in self.parts)
 
     def _with_parts(self, parts: list[KernelOperator]) -> Self:
         other = copy(self)
@@ -83,6 +86,11 @@ class SumOperator(_Composite):
     def combine(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
         pairs = zip(self.parts, self.kernel.weights.tolist(), strict=True)
         return reduce(np.add, (of_part(part) * weight for part, weight in pairs))
+
+    def _smoothness(self) -> float:
+        # A faint rough term acts like more ridge, and leaves the kernel as smooth as it was.
+        pairs = zip(self.parts, self.kernel.weights, strict=True)
+        return min(part.smoothness for part, weight in pairs if weight >= 0.02 * self.kernel.weights.max())
 
     def _metric_weights(self) -> Any:
         return self.kernel.weights

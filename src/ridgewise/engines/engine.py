@@ -28,6 +28,9 @@ class Engine:
     `repeats` says how many like-sized jobs are coming, so that many small ones are compiled too.
     """
 
+    # The most rows that an Auto estimator solves exactly: about a minute's work on a laptop.
+    exact_rows = 60_000
+
     def __init__(
         self, n_jobs: int | None = None, max_memory: float | str | None = None, repeats: int = 1
     ) -> None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -16,6 +17,8 @@ from ridgewise.engines import Engine
 from ridgewise.kernels import Kernel
 
 log = logging.getLogger("ridgewise")
+# Set by a caller that checks the certificate itself. Unlike a warnings filter, it is safe across threads.
+will_retry = ContextVar("will_retry", default=False)
 
 
 class Estimator(BaseEstimator):

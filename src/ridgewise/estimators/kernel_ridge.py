@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from ridgewise.engines import Engine
 from ridgewise.engines.operator import add_parameters
 from ridgewise.estimators import borrowed
-from ridgewise.estimators.common import Estimator, checked_targets, checked_weights, log
+from ridgewise.estimators.common import Estimator, checked_targets, checked_weights, log, will_retry
 from ridgewise.estimators.fits.base import Fit
 from ridgewise.estimators.fits.exact import ExactFit
 from ridgewise.estimators.fits.local import LocalFit
@@ -197,7 +197,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             self.certificate_ = fit.certificate + self._offset_rounding()
         self._fit = fit
         missed = np.isfinite(self.certificate_) & (self.certificate_ > self.tol * scale)
-        if missed.any():
+        if missed.any() and not will_retry.get():
             stopped = fit.solver == "iterative" and fit.iterations >= (self.max_iter or np.inf)
             warnings.warn(
                 f"Predictions are certified only to {(self.certificate_[missed] / scale[missed]).max():.3g} "
