@@ -1,0 +1,243 @@
+"""What the Auto regressor and classifier share: encode, tune, choose a model, and solve on all rows."""
+
+import time
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import narwhals as nw
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from ridgewise.estimators.auto_choice import Approximations, Choice, choose_exact
+from ridgewise.estimators.auto_rows import MergedRows, runs_forward, user_splits
+from ridgewise.estimators.common import Estimator, log, will_retry
+from ridgewise.estimators.kernel_ridge import KernelRidge
+from ridgewise.kernels import Gaussian, Kernel, Laplacian
+from ridgewise.tables import TableEncoder
+from ridgewise.tuning.importances import sensitivities
+from ridgewise.tuning.losses import Loss
+from ridgewise.tuning.objectives import Task
+from ridgewise.tuning.refiner import Refiner
+from ridgewise.tuning.search import Search
+from ridgewise.tuning.splits import Plan
+from ridgewise.uncertainty.bounds import target_scale
+
+# A search evaluates its objective about this often, which makes small tables worth compiling for.
+_EVALUATIONS = 60
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a subclass calibrates from. The task's targets are `(rows.Y - centre) / scale`."""
+
+    rows: MergedRows
+    task: Task
+    plan: Plan
+    choice: Choice
+    centre: np.ndarray
+    scale: np.ndarray
+
+    def in_units(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions * self.scale + self.centre
+
+
+class AutoEstimator(Estimator):
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Estimator._parameter_constraints | {
+        "kernel": [Kernel, None],
+        "cv": ["cv_object"],
+        "objective": [StrOptions({"auto", "holdout", "kfold", "loo", "marginal_likelihood"})],
+        "approximation": [StrOptions({"auto", "nystrom", "local"}), None],
+        "max_time": [Interval(Real, 0, None, closed="neither"), None],
+    }
+
+    def __init__(
+        self,
+        *,
+        kernel: Kernel | None = None,
+        cv: Any = None,
+        objective: str = "auto",
+        tol: float = 1e-3,
+        approximation: str | None = "auto",
+        max_time: float | None = None,
+        max_memory: float | str | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.cv = cv
+        self.objective = objective
+        self.tol = tol
+        self.approximation = approximation
+        self.max_time = max_time
+        self.max_memory = max_memory
+        self.n_jobs = n_jobs
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _loss(self, centre: np.ndarray) -> Loss:
+        raise NotImplementedError
+
+    def _calibrate(self, outcome: Outcome) -> None:
+        """Set `held_out_`, and whatever else turns the model's outputs into honest uncertainty."""
+        raise NotImplementedError
+
+    def _fit(
+        self, X: Any, y: Any, labels: np.ndarray, Y: np.ndarray, weights: np.ndarray, groups: Any
+    ) -> None:
+        """`y` is as the user gave it, `labels` is what a splitter stratifies by, and Y is regressed on."""
+        deadline, seed = time.monotonic() + (self.max_time or np.inf), self._seed()
+        vars(self).pop("model_", None)
+        if self.kernel is not None and not self.kernel.positive_semidefinite:
+            raise ValueError("Tuning needs a positive semidefinite kernel; KernelRidge takes any other.")
+        objective, cv = self.objective, self.cv
+        if type(cv).__name__ == "LeaveOneOut" and groups is None:
+            objective, cv = "loo", None
+        splits = user_splits(cv, np.empty((len(Y), 0)), labels, groups, seed)
+        if splits is not None and objective in ("loo", "marginal_likelihood"):
+            raise ValueError(
+                f"objective={objective!r} treats all rows alike, so it cannot follow cv or groups."
+            )
+        rng, regression = np.random.default_rng(seed), self.__sklearn_tags__().estimator_type == "regressor"
+        with self._progress(), self._engine(_EVALUATIONS) as engine:
+            log.info("Encoding the table")
+            encoder = TableEncoder(random_state=seed)
+            rows = MergedRows.of(
+                encoder.fit_transform(X, Y, weights, groups, runs_forward(splits)), Y, weights
+            )
+            self._adopt(encoder, y)
+            share = rows.weights / rows.weights.max()
+            centre = rows.Y[0] + np.average(rows.Y - rows.Y[0], axis=0, weights=share)
+            spread = target_scale(rows.Y, rows.weights)
+            scale = np.where(spread > 0, spread, 1.0) if regression else np.ones(len(spread))
+            task = Task(
+                engine,
+                rows.X,
+                (rows.Y - centre) / scale,
+                share / share.mean(),
+                self._loss(centre),
+                regression,
+            )
+            plan, refine = rows.plan(splits, rng), Refiner(len(rows.Y), deadline)
+            choice = self._choose(Search(task, plan, refine, objective, self.tol))
+            self.tuning_history_, self.approximation_ = refine.history, choice.approximation
+            model = self._solve(rows, choice, self.tol * spread, (weights[weights > 0] == 1).all(), rng)
+            self._publish(model)
+            by_column = np.bincount(
+                encoder.sources_, sensitivities(task, choice.kernel, choice.alpha, rng), self.n_features_in_
+            )
+            by_column = np.sqrt(by_column) if by_column.any() else np.ones(self.n_features_in_)
+            self.feature_importances_ = by_column / by_column.sum()
+            self._calibrate(Outcome(rows, task, plan, choice, centre, scale))
+
+    def _adopt(self, encoder: TableEncoder, y: Any) -> None:
+        self.preprocessor_, self.n_features_in_ = encoder, encoder.n_features_in_
+        vars(self).pop("feature_names_in_", None)
+        if hasattr(encoder, "feature_names_in_"):
+            self.feature_names_in_ = encoder.feature_names_in_
+        named = nw.from_native(y, allow_series=True, pass_through=True)
+        names = (
+            named.columns
+            if isinstance(named, nw.DataFrame)
+            else [named.name if isinstance(named, nw.Series) else ""]
+        )
+        self.target_names_ = list(names) if all(isinstance(name, str) and name for name in names) else None
+
+    def _publish(self, model: KernelRidge) -> None:
+        self.kernel_, self.alpha_, self.solver_, self.n_iter_ = (
+            model.kernel,
+            model.alpha,
+            model.solver_,
+            model.n_iter_,
+        )
+        self.certificate_ = model.certificate_ + (0 if self.approximation_ is None else np.inf)
+        self.model_ = model
+
+    def _kernel_ridge(self, alpha: float, **options: Any) -> KernelRidge:
+        shared = {name: getattr(self, name) for name in ("tol", "max_memory", "n_jobs", "device")}
+        return KernelRidge(alpha, **shared | {"random_state": self._seed()} | options)
+
+    def _exact_rows(self) -> int:
+        engine = self._engine()
+        # An iterative solve needs a few kilobytes per row to precondition well.
+        return int(min(engine.exact_rows, max(engine.max_memory / 4000, 5000)))
+
+    def _choose(self, search: Search) -> Choice:
+        task, wanted = search.task, self.approximation
+        if not task.Y.any() or len(task.Y) < 2:
+            return Choice(self.kernel or Gaussian(), 1.0)
+        if wanted is None or (wanted == "auto" and len(task.Y) <= self._exact_rows()):
+            return choose_exact(search, self.kernel)
+        return Approximations(search, self._kernel_ridge, self._exact_rows()).choose(self.kernel, wanted)
+
+    def _solve(
+        self,
+        rows: MergedRows,
+        choice: Choice,
+        tolerance: np.ndarray,
+        unweighted: bool,
+        rng: np.random.Generator,
+    ) -> KernelRidge:
+        if unweighted and self.kernel is None and choice.approximation is None:
+            choice = _remembering(choice, rows)
+        kept = (
+            rng.permutation(len(rows.Y))[: self._exact_rows()]
+            if choice.approximation == "subset"
+            else slice(None)
+        )
+        alpha = float(choice.alpha * rows.weights.mean())
+        # A ridge at which tol cannot be certified is raised until it can.
+        for retries_left in range(3, -1, -1):
+            token = will_retry.set(retries_left > 0)
+            try:
+                model = self._kernel_ridge(alpha, kernel=choice.kernel, center_y=True, **choice.options)
+                model.fit(rows.X[kept], rows.Y[kept], rows.weights[kept])
+            finally:
+                will_retry.reset(token)
+            reached = np.where(np.isfinite(model.certificate_), model.certificate_, 0)
+            if (reached <= tolerance).all():
+                break
+            alpha *= float(np.clip(2 * (reached / (tolerance + 1e-300)).max(), 3, 100))
+        return model
+
+    def _encoded(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.preprocessor_.transform(X)
+
+    def _model(self) -> KernelRidge:
+        """The fitted model, under the run-time options as they are now."""
+        check_is_fitted(self)
+        self.model_.n_jobs, self.model_.max_memory, self.model_.device = (
+            self.n_jobs,
+            self.max_memory,
+            self.device,
+        )
+        return self.model_
+
+    def _bound(self, X: Any) -> np.ndarray:
+        return self._model().error_bound(self._encoded(X)) + (0 if self.approximation_ is None else np.inf)
+
+
+def _remembering(choice: Choice, rows: MergedRows) -> Choice:
+    """Where some rows recur with the same target, so will some new ones: predict those as they were seen.
+
+    Part of the ridge becomes a kernel of almost no range. Unseen points cannot tell the two apart.
+    """
+    if len(rows.Y) < 200 or not 0.05 < np.mean(rows.copies > 1) < 0.9 or choice.alpha < 1e-3:
+        return choice
+    nugget = Laplacian(length_scale=0.03)
+    return replace(choice, kernel=choice.kernel + 0.75 * choice.alpha * nugget, alpha=choice.alpha / 4)

@@ -1,0 +1,73 @@
+"""Validation losses. Each is the log of a mean, so that its scale does not depend on the noise level."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+# A loss this far below the targets' variance is rounding, and not worth chasing.
+_PERFECT = 1e-12
+
+
+@dataclass(frozen=True)
+class Score:
+    """`slope` is the gradient of `value` in the predictions, and `by_row` each row's own loss."""
+
+    value: float
+    slope: np.ndarray
+    by_row: np.ndarray
+
+
+class Loss(Protocol):
+    def __call__(self, predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Score: ...
+
+
+def squared_loss(predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Score:
+    """The mean over outputs of the log root mean square error, so each counts on its own scale."""
+    errors, share = predictions - Y, weights / weights.sum()
+    mean_squares = share @ errors**2 + _PERFECT
+    slope = errors * share[:, None] / (mean_squares * Y.shape[1])
+    value = np.log(mean_squares).mean() / 2
+    return Score(value, slope, (errors**2 / mean_squares).mean(axis=1) * np.exp(2 * value))
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class ClassificationLoss:
+    """Cross-entropy of `softmax(sharpness * scores)`, at the best sharpness.
+
+    Targets are class shares less `prior`. At its optimum the sharpness adds nothing to the gradient.
+    """
+
+    prior: np.ndarray
+
+    def __call__(self, predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Score:
+        scores, share = predictions + self.prior, weights / weights.sum()
+        # Smoothing by about one row keeps the best sharpness finite when every row is right.
+        doubt = 1 / (len(Y) + 2)
+        truth = (Y + self.prior) * (1 - doubt) + doubt / Y.shape[1]
+        sharpness = _best_sharpness(scores, truth, share)
+        probabilities = softmax(sharpness * scores)
+        by_row = -(truth * np.log(probabilities + 1e-300)).sum(axis=1)
+        mean = share @ by_row + _PERFECT
+        return Score(
+            np.log(mean) / 2, (probabilities - truth) * share[:, None] * (sharpness / mean / 2), by_row
+        )
+
+
+def _best_sharpness(scores: np.ndarray, truth: np.ndarray, share: np.ndarray) -> float:
+    """Newton's method on a convex function, with steps held to a factor of two."""
+    sharpness, observed = 6.0, share @ np.vecdot(truth, scores)
+    for _ in range(12):
+        weighted = softmax(sharpness * scores) * scores
+        mean = weighted.sum(axis=1)
+        curvature = share @ (np.vecdot(weighted, scores) - mean**2)
+        step = (observed - share @ mean) / (curvature + 1e-300)
+        sharpness = float(np.clip(sharpness + step, sharpness / 2, sharpness * 2))
+        if abs(step) < 1e-5 * sharpness:
+            break
+    return sharpness
