@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from functools import reduce
 from math import prod
+from operator import add
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -85,7 +86,7 @@ class SumOperator(_Composite):
 
     def combine(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
         pairs = zip(self.parts, self.kernel.weights.tolist(), strict=True)
-        return reduce(np.add, (of_part(part) * weight for part, weight in pairs))
+        return reduce(add, (of_part(part) * weight for part, weight in pairs))
 
     def _smoothness(self) -> float:
         # A faint rough term acts like more ridge, and leaves the kernel as smooth as it was.

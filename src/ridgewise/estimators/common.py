@@ -10,10 +10,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, check_random_state
 
 from ridgewise.engines import Engine
+from ridgewise.engines.devices import MissingDeviceError, engine_for, is_host
 from ridgewise.kernels import Kernel
 
 log = logging.getLogger("ridgewise")
@@ -57,7 +59,22 @@ class Estimator(BaseEstimator):
         save(self, path)
 
     def _engine(self, repeats: int = 1) -> Engine:
-        return Engine(self.n_jobs, self.max_memory, repeats)
+        """A fitted model predicts on the CPU where the device that it last used is missing."""
+        resources, used = (self.n_jobs, self.max_memory, repeats), vars(self).get("_used_device")
+        try:
+            engine = engine_for(self.device, *resources)
+        except MissingDeviceError as missing:
+            if self.device != used:
+                raise
+            try:
+                check_is_fitted(self)
+            except NotFittedError:
+                raise missing from None
+            log.info("This machine has no %s device, so the CPU is used", self.device)
+            return Engine(*resources)
+        if not is_host(self.device):
+            self._used_device = self.device
+        return engine
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):

@@ -27,8 +27,11 @@ class Pairing:
         """The gradient of `sum(weights * statistic)` in the (scaled) points `A`."""
         if self is DOT:
             return weights @ B
-        slopes = (self.slope(*_feature(A, B, f, scale)) for f in range(A.shape[-1]))
-        return np.stack([(weights * slope).sum(axis=-1) for slope in slopes], axis=-1)
+        return np.stack(self.pulls(weights, A, B, scale), axis=-1)
+
+    def pulls(self, weights: Any, A: Any, B: Any, scale: Any = None) -> list[Any]:
+        """`pull` feature by feature, for arrays or tensors."""
+        return [(weights * self.slope(*_feature(A, B, f, scale))).sum(axis=-1) for f in range(A.shape[-1])]
 
 
 def _feature(A: Any, B: Any, feature: int, scale: Any) -> tuple[Any, Any]:
@@ -37,11 +40,15 @@ def _feature(A: Any, B: Any, feature: int, scale: Any) -> tuple[Any, Any]:
     return (a, b) if scale is None else ((a - b) * scale[feature], 0.0)
 
 
+def _sign(x: Any) -> Any:
+    return np.sign(x) if isinstance(x, np.ndarray) else x.sign()
+
+
 def _chi2_ratio(a: Any, b: Any) -> Any:
     return (a - b) / (a + b + (a + b == 0))
 
 
 SQUARED_DISTANCE = Pairing(lambda a, b: (a - b) ** 2, lambda a, b: 2 * (a - b))
-ABSOLUTE_DISTANCE = Pairing(lambda a, b: abs(a - b), lambda a, b: np.sign(a - b))
+ABSOLUTE_DISTANCE = Pairing(lambda a, b: abs(a - b), lambda a, b: _sign(a - b))
 DOT = Pairing(lambda a, b: a * b, lambda a, b: b)
 CHI2 = Pairing(lambda a, b: (a - b) * _chi2_ratio(a, b), lambda a, b: 1 - (1 - _chi2_ratio(a, b)) ** 2)

@@ -27,7 +27,7 @@ class Block:
             operator = self.engine.operator(kernel, self.X, landmarks, dtype)
             size = operator.dtype.itemsize * operator.shape[0] * operator.shape[1]
             allowed = np.isfinite(self.engine.max_memory) and self.engine.fits(2 * size)
-            if operator.dtype == np.float32 and operator.cost >= 64 and allowed:
+            if operator.dtype == np.float32 and operator.cost >= 64 and allowed and not operator.on_device:
                 operator = MatrixOperator(self.engine, operator.block(), dtype=np.float32)
             self._operators[dtype] = landmarks, operator
         return self._operators[dtype][1]
