@@ -64,8 +64,6 @@ class KernelOperator(ABC):
     rounding: float = ROUNDING
     # The Matérn nu that the kernel resembles between close points.
     smoothness: float = np.inf
-    # Whether keeping entries in this process's memory can speed up products.
-    storable: bool = True
     # Whether products run on another device, which computes entries faster than the host reads them.
     on_device: bool = False
 

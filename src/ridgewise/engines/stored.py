@@ -111,8 +111,6 @@ def stored(operator: KernelOperator, reserve: float) -> KernelOperator:
     """Keep as much of a symmetric operator as there is room for, beside `reserve` bytes."""
     if operator.on_device:
         return operator
-    if not operator.storable:
-        return operator
     engine, size = operator.engine, operator.shape[0]
     # Unless the user allows more, a speed-up is not worth much of the machine's memory.
     limited = np.isfinite(engine.max_memory)
