@@ -4,6 +4,7 @@ They are neither copied nor saved: either would make the model as large as the d
 """
 
 import zlib
+from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,20 +15,26 @@ from ridgewise.estimators.fits.base import Fit
 from ridgewise.solvers.problem import Problem
 from ridgewise.solvers.rows import MemoryRows, Rows
 
-_loans: WeakKeyDictionary[Fit, tuple[Problem, int]] = WeakKeyDictionary()
+# Gives the rows, unless they are gone or the caller has edited them since.
+Loan = Callable[[Engine], Rows | None]
+
+_loans: WeakKeyDictionary[Fit, Loan] = WeakKeyDictionary()
 
 
 def _checksum(problem: Problem) -> int:
     return zlib.crc32(np.ascontiguousarray(problem.X.data if sparse.issparse(problem.X) else problem.X).data)
 
 
-def lend(fit: Fit, problem: Problem) -> None:
-    _loans[fit] = problem, _checksum(problem)
+def while_unchanged(problem: Problem) -> Loan:
+    checksum = _checksum(problem)
+    return lambda engine: (
+        MemoryRows(engine, problem.X, problem.Y, problem.weights) if _checksum(problem) == checksum else None
+    )
+
+
+def lend(fit: Fit, loan: Loan) -> None:
+    _loans[fit] = loan
 
 
 def training_rows(fit: Fit, engine: Engine) -> Rows | None:
-    """The rows, unless they are gone or the caller has edited them since."""
-    problem, checksum = _loans.get(fit, (None, 0))
-    if problem is None or _checksum(problem) != checksum:
-        return None
-    return MemoryRows(engine, problem.X, problem.Y, problem.weights)
+    return _loans[fit](engine) if fit in _loans else None

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from math import prod
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -11,11 +12,11 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ridgewise.engines import Engine
 from ridgewise.engines.operator import add_parameters
-from ridgewise.estimators import borrowed
+from ridgewise.estimators import arguments, borrowed, lazy
 from ridgewise.estimators.common import Estimator, checked_targets, checked_weights, log, will_retry
 from ridgewise.estimators.fits.base import Fit
 from ridgewise.estimators.fits.exact import ExactFit
@@ -25,12 +26,14 @@ from ridgewise.estimators.fits.primal import PrimalFit
 from ridgewise.estimators.named_kernels import NAMES, translate
 from ridgewise.kernels import Linear
 from ridgewise.kernels.base import Parameters
-from ridgewise.kernels.mapped import dense
 from ridgewise.solvers.exact import Method
 from ridgewise.solvers.problem import Problem, ridges
-from ridgewise.solvers.rows import MemoryRows
+from ridgewise.solvers.rows import MemoryRows, Rows
 from ridgewise.tuning.hypergradients import ALPHA
 from ridgewise.uncertainty.bounds import target_scale
+
+# A fit, points like those that it was fitted on, and each output's scale.
+_Solved = tuple[Fit, Any, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -137,17 +140,17 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._validate_params()
         vars(self).pop("_fit", None)
+        with self._progress(), self._engine() as engine:
+            fit_rows = self._fit_lazily if lazy.is_lazy(X) else self._fit_in_memory
+            self._keep(*fit_rows(engine, X, y, sample_weight))
+        return self
+
+    def _fit_in_memory(self, engine: Engine, X: Any, y: Any, sample_weight: Any) -> _Solved:
         # A Nyström model keeps no training rows, so only the others need their own copy.
         X = self._points(X, reset=True, copy=self.approximation != "nystrom")
         y = checked_targets(self, y, X.shape[0])
         weights, Y = checked_weights(sample_weight, y), y.reshape(len(y), -1)
-        alpha = self._alpha_by_output(Y.shape[1])
-        self._translation = translate(
-            self.kernel, self.gamma, self.degree, self.coef0, self.kernel_params, X.shape[1]
-        )
-        self.kernel_, self._output_shape = self._translation.kernel, y.shape[1:]
-        if self.kernel_ is None:
-            _check_gram_matrix(X, self.approximation)
+        alpha = self._state_problem(X, y.shape[1:])
         # A weight so small that alpha / weight overflows counts as zero.
         counted = weights > alpha.max() * 1e-300
         self._kept = None if counted.all() or not counted.any() else np.flatnonzero(counted)
@@ -157,29 +160,55 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         scale = target_scale(problem.Y, problem.weights)
         self._offset = problem.mean() if self.center_y else np.zeros(len(alpha))
         problem = problem.with_targets(problem.Y - self._offset)
-        with self._progress(), self._engine() as engine:
-            self._keep(self._solve(engine, problem, self.tol * scale), X, scale)
-        return self
+        return self._solve(engine, problem, self.tol * scale), X, scale
+
+    def _fit_lazily(self, engine: Engine, X: Any, y: Any, sample_weight: Any) -> _Solved:
+        data = lazy.training_data(X, y, sample_weight)
+        if self.approximation != "nystrom":  # any other model consists of its rows
+            return self._fit_in_memory(data.spreading(engine), *data.gather(engine)[:3])
+        rows = lazy.nystrom_rows(engine, data)
+        point = self._points(data.take(np.zeros(1, np.intp)).X, reset=True)
+        alpha, self._kept = self._state_problem(point, rows.output_shape), None
+        self._offset = rows.offset = rows.mean if self.center_y else np.zeros(len(alpha))
+        log.info("Solving for %s rows", f"{rows.count:,}")
+        fit = self._nystrom(rows, point, alpha, self.tol * rows.scale)
+        borrowed.lend(fit, rows.reopener())
+        return fit, point, rows.scale
+
+    def _state_problem(self, X: Any, output_shape: tuple[int, ...]) -> np.ndarray:
+        """Set the kernel for points like X, and return each output's alpha."""
+        self._translation = translate(
+            self.kernel, self.gamma, self.degree, self.coef0, self.kernel_params, X.shape[1]
+        )
+        self.kernel_, self._output_shape = self._translation.kernel, output_shape
+        if self.kernel_ is None:
+            arguments.check_gram_matrix(X, self.approximation)
+        return arguments.alpha_by_output(self.alpha, prod(output_shape))
+
+    def _method(self) -> Method:
+        return Method(self.solver, self.max_iter, self._seed())
+
+    def _nystrom(self, rows: Rows, X: Any, alpha: np.ndarray, tolerance: np.ndarray) -> NystromFit:
+        assert self.kernel_ is not None
+        landmarks = arguments.landmarks_like(self.landmarks, X)
+        return NystromFit.of(rows, self.kernel_, alpha, tolerance, self._method(), self.rank, landmarks)
 
     def _solve(self, engine: Engine, problem: Problem, tolerance: np.ndarray) -> Fit:
-        method, X = Method(self.solver, self.max_iter, self._seed()), problem.X
+        X = problem.X
         log.info("Solving for %s rows", f"{len(problem):,}")
         if self.approximation == "local":
             return LocalFit.of(engine, problem, self.n_neighbors)
         if self.approximation == "nystrom":
-            assert problem.kernel is not None
             rows = MemoryRows(engine, X, problem.Y, problem.weights)
-            fit = NystromFit.of(
-                rows, problem.kernel, problem.alpha, tolerance, method, self.rank, self._given_landmarks(X)
-            )
-            borrowed.lend(fit, problem)
+            fit = self._nystrom(rows, X, problem.alpha, tolerance)
+            borrowed.lend(fit, borrowed.while_unchanged(problem))
             return fit
         if isinstance(problem.kernel, Linear) and self.solver != "iterative":
             # Past this many features a direct solve loses to iterating with cheap products.
             narrow = X.shape[1] < X.shape[0] and (X.shape[1] <= 10_000 or self.solver == "direct")
             if narrow or (X.shape[1] < X.shape[0] and not problem.alpha.all()):
                 return PrimalFit.of(engine, problem, tolerance)
-        return ExactFit.of(engine, problem, tolerance, method)
+        return ExactFit.of(engine, problem, tolerance, self._method())
 
     def _keep(self, fit: Fit, X: Any, scale: np.ndarray) -> None:
         """Publish a fit's attributes, and warn if its certificate misses `tol`."""
@@ -212,6 +241,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
 
         The std is exact under the direct solver, and an upper bound otherwise.
         """
+        if lazy.is_lazy(X):
+            return lazy.map_partitions(self, "predict", X, return_std=return_std, diagonal=diagonal)
         X = self._test_points(X)
         with self._engine() as engine:
             mean = self._shaped(self._fit.predict(engine, X) + self._offset)
@@ -224,6 +255,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
 
         It is inf where no proof exists. A precomputed kernel needs `diagonal`: k(z, z) for each row.
         """
+        if lazy.is_lazy(X):
+            return lazy.map_partitions(self, "error_bound", X, diagonal=diagonal)
         X = self._test_points(X)
         with self._engine() as engine:
             bound = self._fit.error_bound(engine, X, self._diagonal(X, diagonal)) + self._offset_rounding()
@@ -243,7 +276,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
 
         with self._engine() as engine:
             rows = borrowed.training_rows(self._fit, engine)
-            for alpha, outputs in ridges(self._alpha_by_output(Y.shape[1])):
+            for alpha, outputs in ridges(arguments.alpha_by_output(self.alpha, Y.shape[1])):
                 gradient = self._fit.hypergradient(engine, X, slope, alpha, outputs, rows)
                 in_alpha[outputs] = gradient.pop(ALPHA)
                 in_kernel = add_parameters(in_kernel, gradient)
@@ -261,49 +294,11 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         X = self._points(X, reset=False)
         return X[:, self._kept] if self.kernel_ is None and self._kept is not None else X
 
-    def _given_landmarks(self, X: Any) -> Any:
-        if isinstance(self.landmarks, str):
-            return self.landmarks
-        points = check_array(self.landmarks, "csr", dtype=np.float64, copy=True, input_name="landmarks")
-        if points.shape[1] != X.shape[1]:
-            raise ValueError(f"landmarks has {points.shape[1]} features, but X has {X.shape[1]}.")
-        return sparse.csr_array(points) if sparse.issparse(X) else dense(points)
-
-    def _alpha_by_output(self, outputs: int) -> np.ndarray:
-        alpha = np.array(self.alpha, np.float64).ravel()
-        if len(alpha) not in (1, outputs):
-            raise ValueError(
-                f"alpha has {len(alpha)} values, but y has {outputs} outputs: give one, or one each."
-            )
-        if not (np.isfinite(alpha) & (alpha >= 0)).all():
-            raise ValueError(f"alpha must be finite and not negative, but it is {self.alpha!r}.")
-        return np.full(outputs, alpha)
-
     def _diagonal(self, X: Any, diagonal: Any) -> np.ndarray | None:
-        if (diagonal is None) == (self.kernel_ is None):
-            raise ValueError(
-                "diagonal=, each row's k(z, z), is needed with a precomputed kernel, and only then."
-            )
-        if diagonal is None:
-            return None
-        values = np.asarray(diagonal, np.float64)
-        if values.shape not in ((), X.shape[:1]) or not (np.isfinite(values) & (values >= 0)).all():
-            raise ValueError(f"diagonal must hold {X.shape[0]} finite values that are not negative.")
-        return np.full(X.shape[0], values)
+        return arguments.checked_diagonal(diagonal, X.shape[0], precomputed=self.kernel_ is None)
 
     def _offset_rounding(self) -> np.ndarray:
         return 4 * np.finfo(np.float64).eps * np.abs(self._offset)
 
     def _shaped(self, by_output: np.ndarray) -> np.ndarray:
         return by_output.reshape(len(by_output), *self._output_shape)
-
-
-def _check_gram_matrix(K: Any, approximation: str | None) -> None:
-    if approximation is not None:
-        raise ValueError("An approximation needs the points themselves, not a precomputed kernel.")
-    if K.shape[0] != K.shape[1]:
-        raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {K.shape}.")
-    probe = np.cos(np.arange(K.shape[0]) ** 2)
-    image = K @ probe
-    if np.abs(image - probe @ K).max() > 1e-4 * max(np.abs(image).max(), np.abs(K.diagonal()).max()):
-        raise ValueError("A precomputed kernel must be symmetric: pass K(X, X) for the training rows.")

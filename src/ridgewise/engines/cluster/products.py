@@ -1,0 +1,100 @@
+"""The engine that spreads the exact solver's kernel products over a cluster."""
+
+from copy import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from distributed import Future
+
+from ridgewise.engines.cluster.scheduler import Cluster, new_name
+from ridgewise.engines.engine import Engine
+from ridgewise.engines.operator import TILE_ROWS, Index, KernelOperator
+from ridgewise.kernels import Kernel, Linear
+
+
+class ClusterEngine(Engine):
+    """Everything but products, such as the preconditioner, is left to the `local` engine."""
+
+    def __init__(self, cluster: Cluster, local: Engine) -> None:
+        super().__init__(local.threads, repeats=local.repeats)
+        self.cluster, self.local, self.max_memory = cluster, local, local.max_memory
+
+    def operator(self, kernel: Kernel, X: Any, Z: Any = None, dtype: Any = np.float64) -> KernelOperator:
+        operator = self.local.operator(kernel, X, Z, dtype)
+        # Only these are solved by many products, and a linear kernel's cost less than sending them.
+        iterates = Z is None and kernel.positive_semidefinite and not isinstance(kernel, Linear)
+        return SpreadOperator(self.cluster, operator) if iterates and not operator.on_device else operator
+
+
+class SpreadOperator(KernelOperator):
+    """Each worker has all the points of a symmetric operator, and multiplies some of its stripes."""
+
+    on_device = True
+
+    def __init__(self, cluster: Cluster, local: KernelOperator) -> None:
+        self.cluster, self.local, self.engine = cluster, local, local.engine
+        self.shape, self.symmetric, self.dtype, self.cost = local.shape, True, local.dtype, local.cost
+        self.positive_semidefinite = local.positive_semidefinite
+        self.rounding, self.smoothness = local.rounding, local.smoothness
+
+    def tile(self, rows: Index, columns: Index) -> np.ndarray:
+        return self.local.tile(rows, columns)
+
+    def diagonal(self) -> np.ndarray:
+        return self.local.diagonal()
+
+    def cross(self, X: Any) -> KernelOperator:
+        return self.local.cross(X)
+
+    def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return self.local.metric()
+
+    def local_blocks(self, rows: Index, neighbours: np.ndarray) -> np.ndarray:
+        return self.local.local_blocks(rows, neighbours)
+
+    def astype(self, dtype: Any) -> KernelOperator:
+        other = self.local.astype(dtype)
+        return self if other is self.local else SpreadOperator(self.cluster, other)
+
+    @cached_property
+    def _remote(self) -> Future:
+        return self.cluster.share(self.local)
+
+    @cached_property
+    def _shares(self) -> list[list[slice]]:
+        """Dealt once, so that the order of sums stays the same when a worker dies."""
+        count = max(len(self.cluster.threads()), 2)
+        height = int(np.clip(self.shape[0] // (2048 * count), 1, 4)) * TILE_ROWS
+        stripes = self.local.stripes(height)
+        # Stripes get shorter, so they are dealt back and forth.
+        return [
+            stripes[share :: 2 * count] + stripes[2 * count - 1 - share :: 2 * count]
+            for share in range(min(count, len(stripes)))
+        ]
+
+    def product(self, V: np.ndarray) -> np.ndarray:
+        remote, threads, name = self._remote, self.cluster.threads(), new_name("product")
+        with self.cluster.explained():
+            # Left to itself, Dask would queue every share at the one worker that has the points first.
+            futures = [
+                self.cluster.client.submit(
+                    _multiply,
+                    remote,
+                    V,
+                    share,
+                    key=f"{name}-{index}",
+                    workers=threads[index % len(threads)] if threads else None,
+                    allow_other_workers=bool(threads),
+                )
+                for index, share in enumerate(self._shares)
+            ]
+        return np.sum(self.cluster.gather(futures), axis=0)
+
+
+def _multiply(operator: KernelOperator, V: np.ndarray, stripes: list[slice]) -> np.ndarray:
+    # The worker runs a task on each of its threads, so a task gets one.
+    operator = copy(operator)
+    operator.engine = Engine(n_jobs=1)
+    with operator.engine:
+        return operator.sum_stripes(operator.multiplier(V), stripes, V.shape[1])
