@@ -80,9 +80,9 @@ def load_split(folder: Path | str, dataset: str, rows: int | None = None) -> Spl
     return Split(X.iloc[train].reset_index(drop=True), y[train], X.iloc[test].reset_index(drop=True), y[test])
 
 
-def generate_split(rows: int, test_rows: int, columns: int = 4) -> Split:
+def generate_split(rows: int, test_rows: int, columns: int = 4, seed: int = 0) -> Split:
     """A smooth function of normal columns, plus noise."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     X = rng.standard_normal((test_rows + rows, columns))
     y = np.sin(2 * X[:, 0]) * X[:, 1] + np.cos(X.sum(axis=1)) + 0.1 * rng.standard_normal(len(X))
     return Split(X[test_rows:], y[test_rows:], X[:test_rows], y[:test_rows])
