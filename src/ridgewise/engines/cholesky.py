@@ -28,17 +28,14 @@ def _blas(name: str, arguments: int) -> Any:
 
 
 def _divide(block: np.ndarray, lower: np.ndarray, transposed: bool) -> None:
-    """`block @= inv(lower.T if transposed else lower)`, for float64 blocks with contiguous rows."""
-    rows, columns, lower_step, block_step = (
-        ctypes.byref(ctypes.c_int(number))
-        for number in (*block.shape, *(max(a.strides[0] // 8, a.shape[1]) for a in (lower, block)))
-    )
+    """`block @= inv(lower.T if transposed else lower)`, for blocks of one precision with contiguous rows."""
+    steps = (max(array.strides[0] // array.itemsize, array.shape[1]) for array in (lower, block))
+    rows, columns, lower_step, block_step = (ctypes.byref(ctypes.c_int(n)) for n in (*block.shape, *steps))
     # BLAS reads row-major blocks as their transposes: hence left, upper.
     options = b"L", b"U", b"T" if transposed else b"N", b"N"
-    one = ctypes.byref(ctypes.c_double(1))
-    _blas("dtrsm", 11)(
-        *options, columns, rows, one, lower.ctypes.data, lower_step, block.ctypes.data, block_step
-    )
+    name, number = ("strsm", ctypes.c_float) if block.dtype == np.float32 else ("dtrsm", ctypes.c_double)
+    one = ctypes.byref(number(1))
+    _blas(name, 11)(*options, columns, rows, one, lower.ctypes.data, lower_step, block.ctypes.data, block_step)
 
 
 class Cholesky:
@@ -48,12 +45,13 @@ class Cholesky:
     """
 
     def __init__(
-        self, engine: "Engine", size: int, tile: Callable[[slice, slice], np.ndarray], shift: Any = 0.0
+        self, engine: "Engine", size: int, tile: Callable[[slice, slice], np.ndarray], shift: Any = 0.0, dtype: Any = np.float64
     ) -> None:
         """Factor the matrix plus `shift` on its diagonal."""
-        self.engine, self.size = engine, size
-        height = TILE_ROWS if size > 2000 else TILE_ROWS // 2
-        self._spans, self._stripes = spans(size, height), triangle(size, height, np.float64)
+        self.engine, self.size, self.dtype = engine, size, dtype
+        factor_corner = lapack.get_lapack_funcs("potrf", dtype=dtype)
+        height = TILE_ROWS if size > 3000 else TILE_ROWS // 2
+        self._spans, self._stripes = spans(size, height), triangle(size, height, dtype)
         shifts = np.broadcast_to(shift, size)
         finished = [threading.Event() for _ in self._spans]
         abandoned = threading.Event()
@@ -73,7 +71,7 @@ class Cholesky:
             left = stripe[:, : rows.start]
             corner = stripe[:, rows] - left @ left.T if number else stripe
             corner.flat[:: len(corner) + 1] += shifts[rows]
-            upper, failed = lapack.dpotrf(corner.T, overwrite_a=True)
+            upper, failed = factor_corner(corner.T, overwrite_a=True)
             if failed or not np.isfinite(upper[-1, -1]):
                 raise np.linalg.LinAlgError("The matrix is not positive definite.")
             stripe[:, rows] = upper.T
@@ -98,7 +96,7 @@ class Cholesky:
         return list(zip(self._spans[first:], self._stripes[first:], strict=True))
 
     def whiten(self, vectors: np.ndarray, first: int = 0) -> np.ndarray:
-        """Replace each row v of a float64 C array by `inv(L) v`; it is zero before stripe `first`."""
+        """Replace each row v of a C array of the factor's type by `inv(L) v`; it is zero before stripe `first`."""
         start = self._spans[first].start
         for rows, stripe in self._pairs(first):
             if rows.start > start:
@@ -107,7 +105,7 @@ class Cholesky:
         return vectors
 
     def unwhiten(self, vectors: np.ndarray) -> np.ndarray:
-        """Replace each row v of a float64 C array by `inv(L') v`."""
+        """Replace each row v of a C array of the factor's type by `inv(L') v`."""
         for rows, stripe in reversed(self._pairs()):
             _divide(vectors[:, rows], stripe[:, rows], transposed=False)
             if rows.start:
@@ -116,15 +114,15 @@ class Cholesky:
 
     def solve(self, B: np.ndarray) -> np.ndarray:
         """`inv(L L') B` for B of shape (size, outputs)."""
-        vectors = np.array(B.T, np.float64, order="C")
+        vectors = np.array(B.T, self.dtype, order="C")
 
         batches = spans(len(vectors), TILE_ROWS // 2)
         self.engine.each(lambda outputs: self.unwhiten(self.whiten(vectors[outputs])), batches)
-        return np.ascontiguousarray(vectors.T)
+        return np.ascontiguousarray(vectors.T, np.float64)
 
     def inverse_root(self) -> np.ndarray:
         """The upper triangular `inv(L).T`."""
-        root = np.eye(self.size)
+        root = np.eye(self.size, dtype=self.dtype)
         self.engine.each(lambda i: self.whiten(root[self._spans[i]], i), range(len(self._spans)))
         return root
 

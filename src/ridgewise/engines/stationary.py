@@ -26,7 +26,7 @@ _SAFE_REACH = 32.0
 _SINGLE_REACH = 1e3
 # Expanding |a - b|^2 halves the work and errs by eps * |a|^2. A smooth kernel can afford that up to
 # this squared radius, by bytes per number; float32 is only used for iterating, so it affords more.
-_EXPANDABLE = {4: 256.0, 8: 48.0}
+_EXPANDABLE = {4: 64.0, 8: 48.0}
 # Sparse points with more entries than this are multiplied faster as dense ones.
 _DENSE_ENOUGH = 0.05
 
@@ -72,8 +72,9 @@ class StationaryOperator(ElementaryOperator):
             if radius <= _EXPANDABLE[dtype.itemsize]:
                 self._fast_form = self._exact_form[0], True, scale
                 self.rounding *= max(1.0, radius / 16)
-        if dtype == np.float32:
-            self._exact_form = self._fast_form
+            # Tiles get factored or stored, so they take the shortcut only where it costs no accuracy.
+            if dtype == np.float32 and radius <= 16:
+                self._exact_form = self._fast_form
 
     def _centre(self, kernel: Stationary, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

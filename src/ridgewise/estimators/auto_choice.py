@@ -9,9 +9,10 @@ import numpy as np
 from ridgewise.estimators.common import log
 from ridgewise.estimators.kernel_ridge import KernelRidge
 from ridgewise.kernels import Kernel
+from ridgewise.tuning.enlargements import ENLARGEMENTS, SECOND_KERNEL
 from ridgewise.tuning.local_search import NEIGHBOURS, LocalSearch
 from ridgewise.tuning.objectives import LeaveOneOut
-from ridgewise.tuning.search import STAGES, Search
+from ridgewise.tuning.search import Search
 from ridgewise.tuning.spaces import Space
 
 # The density at which the ridge and the scale of a global approximation are fitted.
@@ -88,16 +89,14 @@ class Approximations:
 
     def _hope(self, space: Space) -> float:
         """An optimistic loss for an exact model of as many rows as are affordable, from its learning curve."""
-        few, more = (self.search.check_loss(space, rows) for rows in (1000, 3000))
+        few, more = (self.search.verdict(space, rows).loss for rows in (1000, 3000))
         return more - max(few - more, 0.0) * np.log(max(self.exact_rows / 3000, 1)) / np.log(3)
 
     def choose(self, kernel: Kernel | None, wanted: str) -> Choice:
         search = self.search
         # A local model has no use for a second kernel at another range, and pays for it in every search.
-        stages = {
-            name: count for name, count in STAGES.items() if name != "second kernel" or wanted == "nystrom"
-        }
-        space = search.coarse(kernel, stages)
+        enlargements = [each for each in ENLARGEMENTS if each is not SECOND_KERNEL or wanted == "nystrom"]
+        space = search.coarse(kernel, enlargements)
         has_metric = search.task.engine.operator(space.kernel, search.task.X[:1]).metric() is not None
         if wanted == "local":
             return self._local(space)

@@ -24,7 +24,7 @@ class DirectSolver:
         self.system = RidgeSystem(stored(operator, triangle_bytes(size)), system.noise) if keep else system
         self.factor: Cholesky | None
         try:
-            self.factor = Cholesky(operator.engine, size, self.system.operator.tile, system.noise)
+            self.factor = Cholesky(operator.engine, size, self.system.operator.tile, system.noise, operator.dtype)
         except np.linalg.LinAlgError:
             self.factor = None
         if self.factor is not None and not system.noise.all():

@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgewise.engines.stored import stored
 from ridgewise.solvers.conjugate_gradients import conjugate_gradients, correction
-from ridgewise.solvers.preconditioner import Preconditioner, factor_bytes, preferred_rank
+from ridgewise.solvers.preconditioner import Preconditioner
 from ridgewise.solvers.problem import RidgeSystem, Solution
 
 log = logging.getLogger("ridgewise")
@@ -31,16 +31,10 @@ class IterativeSolver:
 
     def _prepare(self, dtype: type) -> None:
         operator, noise = self.system.operator.astype(dtype), self.system.noise
-        engine, rows, rank = operator.engine, len(noise), preferred_rank(operator)
-        vectors = 128 * rows * self.outputs
-        while rank > 16 and not engine.fits(factor_bytes(rows, rank, operator.dtype) + vectors):
-            rank = int(0.8 * rank)
-        needed = factor_bytes(rows, rank, operator.dtype) + vectors
-        engine.require_memory(needed, f"An exact solve of {rows:,} rows", "Use approximation='nystrom'.")
-        self.precondition = Preconditioner(operator, noise, rank, self.rng)
-        self.fast = RidgeSystem(
-            stored(operator, needed) if self.precondition.leaves_much else operator, noise
-        )
+        self.precondition = Preconditioner(operator, noise, 128 * len(noise) * self.outputs, self.rng)
+        if self.precondition.leaves_much:  # then there will be enough products to pay for storing
+            operator = stored(operator, self.precondition.size)
+        self.fast = RidgeSystem(operator, noise)
 
     def solve_roughly(self, B: np.ndarray, relative_residual: float) -> np.ndarray:
         goal = relative_residual * self.system.norm(B)

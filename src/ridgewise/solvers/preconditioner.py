@@ -5,58 +5,62 @@ from scipy import sparse
 
 from ridgewise.engines import KernelOperator
 from ridgewise.engines.cholesky import Cholesky
+from ridgewise.engines.neighbours import NeighbourSearch
 from ridgewise.engines.operator import spans
 from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
-from ridgewise.solvers.vecchia import Vecchia
+from ridgewise.solvers.vecchia import vecchia_whitener
 
 _NEIGHBOURS = 30
-# Up to this Matérn smoothness, what a low rank leaves over is short-ranged, and Vecchia captures it.
-_ROUGH = 2.0
-
-
-def preferred_rank(operator: KernelOperator) -> int:
-    """Balances the set-up, `rows * rank^2`, against some dozens of products, `rows^2` each."""
-    rows, single = operator.shape[0], operator.dtype == np.float32
-    rank = (6 if operator.smoothness < _ROUGH else 16 if single else 13) * np.sqrt(rows)
-    # Unless the user allows more, the factor stays within 2 GB.
-    most = rows if np.isfinite(operator.engine.max_memory) else 2e9 / (rows * operator.dtype.itemsize)
-    return int(min(rank, rows, max(most, 100)))
-
-
-def factor_bytes(rows: int, rank: int, dtype: np.dtype) -> float:
-    """The factor, its copy by rows, the Vecchia factor and the core matrix."""
-    return rows * (1.5 * rank * dtype.itemsize + 60 * _NEIGHBOURS) + 24 * rank**2
+# The most that the low-rank factor takes, unless max_memory allows more.
+_DEFAULT_BYTES = 2e9
+# Vecchia suits what a low rank leaves over if that is short-ranged: for a kernel rougher than the
+# first of these, or for points that locally fill fewer dimensions than the second. Elsewhere it hurts.
+_ROUGH, _FEW_DIMENSIONS = 2.0, 5.5
 
 
 class Preconditioner:
-    """The inverse of `F F' + inv(G' G)`: F is of low rank, and G sparse or just `1 / sqrt(noise)`."""
+    """The inverse of `F F' + inv(G' G)`: F is of low rank, and G sparse or just `1 / sqrt(noise)`.
 
-    def __init__(
-        self, operator: KernelOperator, noise: np.ndarray, rank: int, rng: np.random.Generator
-    ) -> None:
-        self.engine = operator.engine
+    `size` is its memory in bytes, with the `reserve` that the caller needs beside it.
+    """
+
+    def __init__(self, operator: KernelOperator, noise: np.ndarray, reserve: float, rng: np.random.Generator) -> None:
+        self.engine, rows, metric = operator.engine, len(noise), operator.metric()
+        short_ranged = (
+            metric is not None
+            and rows > 4 * _NEIGHBOURS
+            and (operator.smoothness < _ROUGH or _local_dimension(operator, metric[1], rng) < _FEW_DIMENSIONS)
+        )
+        rank = self._affordable_rank(operator, short_ranged, reserve)
         # The factor's own rounding must not pass for signal. The system itself gets no such floor.
         noise = np.maximum(noise, 30 * np.finfo(operator.dtype).eps * operator.diagonal())
-        partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, 2 * len(noise) * noise.min())
+        partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, 2 * rows * noise.min())
         self.factor, excess = partial.factor, partial.leftover / noise
+        del partial
         self.leaves_much = excess.mean() > 0.03
         self.whitener = sparse.diags_array(1 / np.sqrt(noise), format="csr")
-        metric = operator.metric()
-        if metric is not None and len(noise) > 4 * _NEIGHBOURS and np.log1p(excess).mean() > 0.5:
-            vecchia = Vecchia(operator, metric[1], noise, rng)
-            if operator.smoothness < _ROUGH or self._explains_most(vecchia, excess, rng):
-                del partial
-                self.factor = _by_rows(operator, self.factor)
-                self.whitener = vecchia.whitener(self.factor, _NEIGHBOURS)
+        if metric is not None and short_ranged and np.log1p(excess).mean() > 0.5:
+            self.factor = _by_rows(operator, self.factor)
+            self.whitener = vecchia_whitener(operator, metric[1], self.factor, noise, _NEIGHBOURS, rng)
         self.core = self._core() if self.factor.shape[1] else None
 
-    def _explains_most(self, vecchia: Vecchia, excess: np.ndarray, rng: np.random.Generator) -> bool:
-        """Vecchia adds iterations on a smooth kernel, unless neighbours explain most of what is left."""
-        pilot = rng.choice(len(excess), 64)
-        _, remaining = vecchia.regress(self.factor, pilot, vecchia.neighbours(pilot, _NEIGHBOURS))
-        before, after = np.log1p(excess[pilot]).mean(), np.log(remaining / vecchia.noise[pilot]).mean()
-        __import__("os").environ.get("DBG") and print(before, after)
-        return before - after > float(__import__("os").environ.get("GAIN", 2))
+    def _affordable_rank(self, operator: KernelOperator, short_ranged: bool, reserve: float) -> int:
+        rows, itemsize = operator.shape[0], operator.dtype.itemsize
+        # Vecchia needs a second copy of the factor for a moment.
+        per_rank = rows * itemsize * (2 if short_ranged else 1)
+
+        def size(rank: int) -> float:
+            return reserve + per_rank * rank + 24 * rank**2 + 60 * _NEIGHBOURS * rows * short_ranged
+
+        # This balances the set-up, rows * rank^2, against some dozens of products of rows^2 each.
+        rank = int(min((6 if short_ranged else 16 if itemsize == 4 else 13) * np.sqrt(rows), rows))
+        if not np.isfinite(self.engine.max_memory):
+            rank = min(rank, max(int(_DEFAULT_BYTES / per_rank), 100))
+        while rank > 16 and not self.engine.fits(size(rank)):
+            rank = int(0.8 * rank)
+        self.size = size(rank)
+        self.engine.require_memory(self.size, f"An exact solve of {rows:,} rows", "Use approximation='nystrom'.")
+        return rank
 
     def _core(self) -> Cholesky:
         """The factor of `I + (G F)' (G F)`."""
@@ -85,6 +89,14 @@ class Preconditioner:
         weights = self.core.solve(projected.T).astype(F.dtype)
         explained = np.vstack(list(self.engine.map(lambda rows: F[rows] @ weights, parts)))
         return self._sparse_inverse(residual - explained)
+
+
+def _local_dimension(operator: KernelOperator, points: np.ndarray, rng: np.random.Generator) -> float:
+    """From how much further a point's 32nd neighbour is than its 8th: by 4 ^ (1 / dimension)."""
+    centres = points[rng.integers(len(points), size=32)]
+    neighbours = NeighbourSearch(points).nearest(operator.engine, centres, 33)
+    near, far = (np.linalg.norm(points[neighbours[:, k]] - centres, axis=1) + 1e-300 for k in (8, 32))
+    return np.log(4) / (np.median(np.log(far) - np.log(near)) + 1e-9)
 
 
 def _by_rows(operator: KernelOperator, factor: np.ndarray) -> np.ndarray:

@@ -87,7 +87,7 @@ class RidgeSystem:
         """
         single = self.operator.dtype == np.float32
         # In float32 this only predicts where an iteration stalls, so it is typical and not safe.
-        entry = float(np.finfo(np.float32).eps) / 8 if single else self.operator.rounding
+        entry = float(np.finfo(np.float32).eps) / 3 if single else self.operator.rounding
         in_kernel = self._leverage * column_norms(coefficients * self.amplitude)
         return entry * (in_kernel + self.norm(self.noise[:, None] * coefficients))
 

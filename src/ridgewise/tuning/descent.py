@@ -5,7 +5,7 @@ makes a handful of costly evaluations enough.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -15,8 +15,6 @@ Detail = TypeVar("Detail")
 
 # Variables are logs, or scaled like them: no step moves one by more than this.
 _LONGEST_STEP = 1.5
-# Sets the first step, before any curvature is known.
-_TYPICAL_CURVATURE = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,8 @@ class Point(Generic[Detail]):
 class Curvature:
     """Recent steps, each with the change in gradient that it caused."""
 
+    # Sets the first step, before any curvature is known.
+    typical: float = 0.05
     pairs: deque[tuple[np.ndarray, np.ndarray]] = field(default_factory=lambda: deque(maxlen=40))
 
     def record(self, step: np.ndarray, change: np.ndarray) -> None:
@@ -41,7 +41,7 @@ class Curvature:
 
     def direction(self, gradient: np.ndarray) -> np.ndarray:
         if not self.pairs:
-            return -gradient / max(_TYPICAL_CURVATURE, 2 * np.abs(gradient).max())
+            return -gradient / max(self.typical, 2 * np.abs(gradient).max())
         direction, shares = -gradient, []
         for step, change in reversed(self.pairs):
             shares.append(step @ direction / (step @ change))
@@ -56,29 +56,29 @@ class Curvature:
 def descend(
     function: Callable[[np.ndarray], Point[Detail]],
     start: np.ndarray,
-    evaluations: int,
     curvature: Curvature,
+    evaluations: int,
     tolerance: float,
     patience: int,
-) -> Iterator[Point[Detail]]:
-    """Yield the start, and each point that improves on the last.
+    give_up: Callable[[int, float], bool],
+) -> Point[Detail]:
+    """The best point found.
 
-    Stops early after `patience` steps in a row that were expected to gain less than `tolerance`.
+    Stops early after `patience` steps in a row that were expected to gain less than `tolerance`,
+    or once `give_up(evaluations used, loss)`.
     """
-    here = function(start)
-    yield here
-    direction, small_gains = None, 0
-    for _ in range(evaluations - 1 if np.isfinite(here.loss) else 0):
+    here, direction, small_gains = function(start), None, 0
+    for used in range(1, evaluations if np.isfinite(here.loss) else 0):
         direction = curvature.direction(here.gradient) if direction is None else direction
         expected = -direction @ here.gradient
         small_gains = small_gains + 1 if expected < tolerance else 0
-        if small_gains > patience or not expected > 0:
-            return
+        if small_gains > patience or not expected > 0 or give_up(used, here.loss):
+            break
         trial = function(here.position + direction)
         if np.isfinite(trial.loss):
             curvature.record(direction, trial.gradient - here.gradient)
         if trial.loss < here.loss:
             here, direction = trial, None
-            yield here
         else:  # to the bottom of the parabola through both ends, within reason
             direction = direction * np.clip(expected / (2 * (trial.loss - here.loss + expected)), 0.1, 0.5)
+    return here

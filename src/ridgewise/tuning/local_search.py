@@ -9,7 +9,7 @@ from ridgewise.kernels import Kernel, Warped
 from ridgewise.solvers.local import nearest_columns
 from ridgewise.tuning.descent import Curvature
 from ridgewise.tuning.objectives import LocalHoldOut, Task
-from ridgewise.tuning.refiner import log
+from ridgewise.tuning.refiner import Budget, log
 from ridgewise.tuning.search import Search
 from ridgewise.tuning.spaces import FAMILIES, Space, Tabular, knob
 
@@ -54,10 +54,9 @@ class LocalSearch:
                 # The L1 family scales its length scales differently, so it races only if it won before.
                 families = [name for name in FAMILIES if name.startswith("Matern") or name == space.family]
                 starts: list[Space] = [replace(space, family=name) for name in families]
-                space = self.search.race(
-                    "local race", starts, objective.first(_RACE_SCORED), 7, ("ridge", "scale")
-                ).space
-            space = refine("local", space, objective, _EVALUATIONS, curvature=curvature).space
+                few = objective.first(_RACE_SCORED)
+                space = self.search.race("local race", starts, few, ("ridge", "scale")).space
+            space = refine("local", space, objective, Budget(_EVALUATIONS), curvature=curvature).space
         return warp.with_params(kernel=space.kernel) if isinstance(
             warp, Warped
         ) else space.kernel, space.alpha

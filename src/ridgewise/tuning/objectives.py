@@ -13,6 +13,7 @@ from ridgewise.engines.operator import add_parameters, spans
 from ridgewise.engines.threads import Result
 from ridgewise.kernels import Kernel
 from ridgewise.kernels.base import Parameters
+from ridgewise.solvers.direct import DirectSolver
 from ridgewise.solvers.exact import ExactSolver, Method
 from ridgewise.solvers.local import krige
 from ridgewise.solvers.problem import RidgeSystem
@@ -55,6 +56,8 @@ class Objective(Protocol):
     # The rows that each model is fitted on, and the rows that the loss averages over.
     inner_rows: int
     scored_rows: int
+    # Whether the tuned model will be solved by iterating, which a small ridge slows.
+    iterates_later: bool
 
     def __call__(self, kernel: Kernel, alpha: float) -> Evaluation:
         """Raises `LinAlgError` where the system is too ill-conditioned to solve."""
@@ -67,6 +70,8 @@ def _working_precision(rows: int, alpha: float) -> type:
 
 class HoldOut:
     """The loss on each fold's validation rows, of the exact model of its inner rows: k-fold, if several."""
+
+    iterates_later = True
 
     def __init__(self, task: Task, folds: list[Fold]) -> None:
         self.task, self.folds = task, folds
@@ -100,9 +105,16 @@ class FoldModel:
     def __init__(self, task: Task, fold: Fold, kernel: Kernel, alpha: float) -> None:
         self.weights, self.alpha = task.weights[fold.inner], alpha
         train = task.engine.operator(kernel, task.X[fold.inner])
-        self.solver = ExactSolver(RidgeSystem(train, alpha / self.weights), task.Y.shape[1], _METHOD)
-        self.coefficients = self.solve(task.Y[fold.inner])
         self.train = train.astype(_working_precision(len(fold.inner), alpha))
+        system = RidgeSystem(train, alpha / self.weights)
+        self.solver: DirectSolver | ExactSolver
+        if len(fold.inner) > _METHOD.direct_rows:
+            self.solver = ExactSolver(system, task.Y.shape[1], _METHOD)
+        else:
+            # A factorisation adds up its rounding, so float32 needs a larger ridge there than in a product.
+            single = system.noise.min() > 1e-5 * np.sqrt(len(fold.inner)) * system.amplitude.max() ** 2
+            self.solver = DirectSolver(RidgeSystem(self.train, system.noise) if single else system, checked=False)
+        self.coefficients = self.solve(task.Y[fold.inner])
         self.validation = self.train.cross(task.X[fold.validation])
         self.predictions = self.validation.product(self.coefficients)
         self.watched = self.predictions[:0]
@@ -120,6 +132,8 @@ class FoldModel:
 
 class _OnInverse:
     """Objectives that need the whole inverse of some rows' system, and no validation rows."""
+
+    iterates_later = True
 
     def __init__(self, task: Task, rows: np.ndarray) -> None:
         self.task = task
@@ -187,6 +201,8 @@ class MarginalLikelihood(_OnInverse):
 
 class LocalHoldOut:
     """The loss of local models of the rows `scored`, each on its fixed row of `neighbours`."""
+
+    iterates_later = False
 
     def __init__(self, task: Task, scored: np.ndarray, neighbours: np.ndarray, inner_rows: int) -> None:
         self.task, self.scored = task, scored

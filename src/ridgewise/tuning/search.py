@@ -1,25 +1,23 @@
 """The search for a kernel and a ridge, from few rows and few parameters to many."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ridgewise.engines import Weights
 from ridgewise.engines.operator import ROUNDING
 from ridgewise.kernels import Kernel
 from ridgewise.tuning.descent import Curvature
+from ridgewise.tuning.enlargements import ENLARGEMENTS, Enlargement, starts
 from ridgewise.tuning.objectives import Evaluation, HoldOut, LeaveOneOut, MarginalLikelihood, Objective, Task
-from ridgewise.tuning.refiner import Refined, Refiner, SomeSpace, log
-from ridgewise.tuning.spaces import FAMILIES, Given, Space, Tabular, knob
+from ridgewise.tuning.refiner import Budget, Refined, Refiner, SomeSpace, log
+from ridgewise.tuning.spaces import Space, Tabular, knob
 from ridgewise.tuning.splits import Plan
-from ridgewise.tuning.warps import PIECES, Knots
 
 # Up to this many tuning rows, the default objective uses the inverse of their whole matrix.
-SMALL = int(knob("SMALL", 1200))
-# Past these widths: the metric is diagonal plus low rank; columns are not warped.
-_FULL_METRIC, _WARPED = 40, 300
-_LOW_RANK = 8
-OVERALL = ("ridge", "scale", "second_weight", "second_scale")
+_SMALL = 1200
+_JUDGE_ROWS = 2500
+_OVERALL = ("ridge", "scale", "second_weight", "second_scale")
 
 
 @dataclass(frozen=True)
@@ -31,46 +29,53 @@ class Level:
     folds: int
 
 
-RACE, COARSE, FINE = (
-    Level(500, 2000, 2),
-    Level(int(knob("CI", 1000)), int(knob("CS", 8000)), int(knob("CF", 2))),
-    Level(2500, 8000, 1),
-)
-_JUDGE_ROWS = 3000
-# Each enlargement, with its evaluations. It stays if it cuts the check rows' error by this share.
-STAGES = {"length scales": 25, "rank warps": 10, "metric": 35, "free warps": 18, "second kernel": 15}
-_MARGIN = 0.002
+_RACE, _COARSE, _FINE = Level(400, 1400, 2), Level(1000, 8000, 2), Level(2500, 10_000, 1)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A loss on the check rows, and each row's share of the mean that it is the log of."""
+
+    loss: float
+    shares: np.ndarray
+
+    def beats(self, other: "Verdict", margin: float, confidence: float) -> bool:
+        """Whether it is better by `margin`, and by `confidence` standard errors."""
+        noise = np.std(self.shares - other.shares) / np.sqrt(len(self.shares)) / 2
+        return bool(self.loss < other.loss - max(margin, confidence * noise))
 
 
 class Search:
     def __init__(self, task: Task, plan: Plan, refine: Refiner, objective: str, tol: float) -> None:
         self.task, self.plan, self.refine, self.tol = task, plan, refine, tol
-        self.small = plan.exchangeable and plan.inner_rows <= SMALL
-        self.kind = objective
-        if objective == "auto":
-            self.kind = "kfold" if not self.small else "marginal_likelihood" if task.is_regression else "loo"
+        self.small = plan.exchangeable and plan.inner_rows <= _SMALL
         self.can_check = len(plan.check) > 0
-        self.rng, self.curvature = np.random.default_rng(0), Curvature()
+        default = "kfold" if not self.small else "marginal_likelihood" if task.is_regression else "loo"
+        self.kind = default if objective == "auto" else objective
+        # Of the last descent in all the variables of the space that is being kept.
+        self._curvature = Curvature()
 
     def objective(self, level: Level, rows: np.ndarray | None = None) -> Objective:
         if self.kind in ("loo", "marginal_likelihood"):
             pool = self.plan.parts[0].inner[: int(1.2 * level.inner)] if rows is None else rows
             return (LeaveOneOut if self.kind == "loo" else MarginalLikelihood)(self.task, pool)
-        # Folds are added until the inner sets can have the rows that the level asks for, or most rows.
-        count = level.folds if self.plan.inner_rows * (1 - 1 / max(level.folds, 2)) >= level.inner else 4
-        return HoldOut(
-            self.task,
-            self.plan.tuning_folds(level.inner, level.scored, 1 if self.kind == "holdout" else count),
-        )
+        # Where rows are short, four folds give each inner set most of them, and still score them all.
+        count = level.folds if self.plan.inner_rows >= 2 * level.inner else 4
+        # Wide tables score fewer rows, as each costs more.
+        scored = int(level.scored * np.clip(np.sqrt(16 / self.task.X.shape[1]), 0.35, 1))
+        folds = self.plan.tuning_folds(level.inner, scored, 1 if self.kind == "holdout" else count)
+        return HoldOut(self.task, folds)
 
-    def check_loss(self, space: Space, rows: int = _JUDGE_ROWS) -> float:
+    def verdict(self, space: Space, rows: int = _JUDGE_ROWS) -> Verdict:
         judge = HoldOut(self.task, self.plan.check_folds(rows))
         try:
-            return self.task.score(judge.predict(space.kernel, space.alpha), judge.scored).value
+            score = self.task.score(judge.predict(space.kernel, space.alpha), judge.scored)
         except np.linalg.LinAlgError:
-            return np.inf
+            return Verdict(np.inf, np.ones(judge.scored_rows))
+        weighted = score.by_row * self.task.weights[judge.scored] + 1e-300
+        return Verdict(score.value, weighted / weighted.mean())
 
-    def certifiable(self, refined: Refined[SomeSpace]) -> SomeSpace:
+    def _certifiable(self, refined: Refined[SomeSpace]) -> SomeSpace:
         """Hold the ridge where the final solve's rounding, about `noise |weights| / ridge^1.5`, meets tol."""
         weights, noise = self.task.weights, np.exp(min(refined.loss, 0.0))
         rounding = 8 * ROUNDING * noise * np.sqrt(len(weights) * (weights @ weights))
@@ -78,125 +83,66 @@ class Search:
         return refined.space.with_floor(float(floor))
 
     def race(
-        self,
-        stage: str,
-        starts: list[Space],
-        objective: Objective,
-        evaluations: int,
-        only: tuple[str, ...] | None = None,
+        self, stage: str, runners: Sequence[Space], objective: Objective, only: Sequence[str] | None = None
     ) -> Refined:
         results: list[Refined] = []
-        for start in starts:
+        for runner in runners:
             if not (results and self.refine.out_of_time):
-                results.append(
-                    self.refine(
-                        f"{stage}: {getattr(start, 'family', 'given')}", start, objective, evaluations, only
-                    )
-                )
+                name = f"{stage}: {runner.family}" if isinstance(runner, Tabular) else stage
+                results.append(self.refine(name, runner, objective, Budget(9), only))
         winner = min(results, key=lambda result: result.loss)
         for result in results:
             if result is not winner:
-                self.refine.discard(result)
+                result.discard()
         return winner
 
-    def starts(self, kernel: Kernel | None) -> list[Space]:
-        sample = self.task.X[self.plan.parts[0].inner[:5000]]
-        if kernel is not None:
-            one = np.ones((1, 1))
-            names = self.task.engine.operator(kernel, sample[:1]).contract(Weights(one, one)).parameters
-            return [Given.around(kernel, list(names))]
-        # A column's outliers do not make typical pairs any further apart.
-        unit = 1 / np.sqrt(2 * np.minimum(sample.var(axis=0), 1.5).sum() + 1e-12)
-        start = Tabular(family="", blocks={}, knots=Knots.of(sample), unit=min(unit, 10.0)).with_blocks(
-            ridge=0, scale=0
-        )
-        if sample.shape[1] <= _FULL_METRIC and self.can_check:
-            start = start.with_blocks(axes=np.zeros(sample.shape[1]))
-        return [replace(start, family=family) for family in FAMILIES]
-
-    def enlargements(self, space: Tabular, stage: str) -> Tabular | None:
-        features, blocks = self.task.X.shape[1], space.blocks
-        if stage == "length scales" and "axes" not in blocks:
-            return space.with_blocks(axes=np.zeros(features))
-        if stage == "rank warps" and features <= _WARPED and space.knots.flexible.any():
-            return space.with_blocks(ranks=np.zeros(features))
-        if stage == "metric" and features > 1:
-            if features <= _FULL_METRIC:
-                return space.with_blocks(mix=np.zeros((features, features)))
-            # Zero would be a stationary point.
-            return space.with_blocks(mix=self.rng.normal(size=(features, _LOW_RANK)) * 0.03)
-        if stage == "free warps" and features <= _FULL_METRIC and space.knots.flexible.any():
-            return space.with_blocks(
-                ranks=blocks.get("ranks", np.zeros(features)), bends=np.zeros((features, PIECES))
-            )
-        if stage == "second kernel" and features <= _WARPED:
-            axes = blocks.get("axes", np.zeros(features))
-            family = list(FAMILIES)[int(knob("F2", 4))]
-            return replace(space, second_family=family).with_blocks(
-                second_weight=knob("W2", -2),
-                second_scale=blocks["scale"] + knob("SC2", 0),
-                second_axes=axes / 2,
-            )
-        return None
-
-    def _tried(
-        self, stage: str, larger: Tabular, evaluations: int, best: float
-    ) -> tuple[Tabular, float] | None:
-        """The enlarged space after tuning, with its loss on the check rows, if that beats `best`."""
-        log.info("Trying %s", stage)
-        curvature = Curvature()
-        trial = self.refine(stage, larger, self.objective(COARSE), evaluations, curvature=curvature)
-        space, loss = self.certifiable(trial), self.check_loss(trial.space)
-        if "second_weight" in space.blocks and loss < best:
-            # The gain may come from the further steps alone, and one kernel is twice as fast as two.
-            single = space.without("second_weight", "second_scale", "second_axes")
-            if (alone := self.check_loss(single)) < loss + 2 * _MARGIN:
-                space, loss, curvature = single, alone, self.curvature
-        log.debug("      check %.4f -> %.4f", np.exp(best), np.exp(loss))
-        if not loss < best - _MARGIN:
-            self.refine.discard(trial)
-            return None
-        self.curvature = curvature
-        return space, loss
-
-    def coarse(self, kernel: Kernel | None, stages: dict[str, int] = STAGES) -> Space:
+    def coarse(self, kernel: Kernel | None, enlargements: Sequence[Enlargement] = ENLARGEMENTS) -> Space:
         """The best form of kernel, tuned on about a thousand rows."""
         log.info("Racing kernel families")
-        space = self.certifiable(self.race("race", self.starts(kernel), self.objective(RACE), 10))
-        evaluations = 10 if isinstance(space, Tabular) and self.can_check else 40
-        space = self.certifiable(
-            self.refine("start", space, self.objective(COARSE), evaluations, curvature=self.curvature)
-        )
-        if not (isinstance(space, Tabular) and self.can_check):
-            return space
-        best = space, self.check_loss(space)
-        for stage, evaluations in stages.items():
-            larger = self.enlargements(best[0], stage)
-            if larger is not None and not self.refine.out_of_time:
-                best = self._tried(stage, larger, evaluations, best[1]) or best
-        return best[0]
+        runners = starts(self.task, self.plan.parts[0].inner[:5000], kernel, self.can_check)
+        space, objective = self._certifiable(self.race("race", runners, self.objective(_RACE))), self.objective(_COARSE)
+        grows = isinstance(space, Tabular) and self.can_check
+        kept = self.refine("start", space, objective, Budget(8 if grows else 40), curvature=self._curvature)
+        if not grows:
+            return self._certifiable(kept)
+        verdict, families = self.verdict(kept.space), {kept.space.family}
+        for enlargement in enlargements:
+            larger = enlargement.apply(self._certifiable(kept))
+            # A family that was left behind is not tried again.
+            if larger is None or self.refine.out_of_time or (enlargement.only and larger.family in families):
+                continue
+            families.add(larger.family)
+            log.info("Trying %s", enlargement.name)
+            # On a small table the priors do most of the guarding, and a few check rows prove little.
+            margin, confidence = (0.002, 0.0) if self.small else (enlargement.margin, knob("CONF", 0.7))
+            curvature, budget = Curvature(), Budget(enlargement.evaluations, to_beat=kept.loss - enlargement.promise)
+            trial = self.refine(enlargement.name, larger, objective, budget, enlargement.only, curvature)
+            judged = self.verdict(trial.space) if trial.loss < budget.to_beat else verdict
+            log.debug("      check %.4f -> %.4f %s", np.exp(verdict.loss), np.exp(judged.loss), judged.beats(verdict, margin, confidence))  # DEBUG
+            if judged.beats(verdict, margin, confidence):
+                kept, verdict = trial, judged
+                self._curvature = self._curvature if enlargement.only else curvature
+            else:
+                trial.discard()
+        return self._certifiable(kept)
 
     def fine(self, space: Space) -> Space:
         if self.refine.out_of_time:
             return space
         log.info("Refining on more rows")
-        objective = self.objective(FINE, np.arange(len(self.task.Y)) if self.small else None)
-        evaluations = (
-            20 if self.small else int(knob("EF", 12)) if self.plan.inner_rows > 2 * FINE.inner else 6
-        )
-        return self.certifiable(
-            self.refine("more rows", space, objective, evaluations, curvature=self.curvature)
-        )
+        objective = self.objective(_FINE, np.arange(len(self.task.Y)) if self.small else None)
+        budget = Budget(20 if self.small else 10 if self.plan.inner_rows >= 2 * _FINE.inner else 6, 1e-3, 1)
+        return self._certifiable(self.refine("more rows", space, objective, budget, curvature=self._curvature))
 
     def finish(self, space: Space, rows: int | None = None) -> tuple[Space, Evaluation | None]:
         """Fit the ridge and the overall scale at full density, and predict the rows that were set aside."""
         if not self.can_check:
             return space, None
         log.info("Fitting the ridge to all rows")
-        objective = HoldOut(
-            self.task, self.plan.check_folds(_JUDGE_ROWS if self.refine.out_of_time else rows, watch=True)
-        )
-        # Where the last level already had most of the rows, the few check rows could only add noise.
-        evaluations = int(knob("EL", 4)) if self.plan.inner_rows > 1.5 * FINE.inner else 1
-        result = self.refine("all rows", space, objective, evaluations, OVERALL, tolerance=2e-3, patience=0)
+        folds = self.plan.check_folds(_JUDGE_ROWS if self.refine.out_of_time else rows, watch=True)
+        # The further the last level was from full density, the more there is to correct.
+        doublings = np.log2(self.plan.inner_rows / _FINE.inner)
+        budget = Budget(int(np.clip(doublings, 1, 3)), 4e-3, 0, blind_step=0.1 * np.clip(doublings, 0, 2))
+        curvature = Curvature(typical=1.5)
+        result = self.refine("all rows", space, HoldOut(self.task, folds), budget, _OVERALL, curvature)
         return result.space, result.evaluation

@@ -84,25 +84,25 @@ _PRIORS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Tabular(Space):
-    """A warp of each column, then a kernel with its own metric, plus a second with length scales only.
+    """A warp of each column, then a kernel with its own metric, plus a Laplacian with length scales only.
 
     A part exists if its block does. `mix` is square for a full metric, or tall for a low-rank one.
     """
 
     family: str
-    second_family: str = "Matern 1/2"
     knots: Knots
     # The inverse length scale at which typical pairs of rows are one length scale apart.
     unit: float
 
+    @property
+    def features(self) -> int:
+        return len(self.knots.positions)
+
     def _inverse_scales(self, prefix: str = "") -> np.ndarray:
-        features, unit = len(self.knots.positions), self.unit
         # An L1 distance grows with the number of features, a Euclidean one with its root.
-        if (self.second_family if prefix else self.family) == "Laplacian":
-            unit /= np.sqrt(features)
-        return unit * np.exp(
-            self.blocks[prefix + "scale"] + self.blocks.get(prefix + "axes", np.zeros(features))
-        )
+        unit = self.unit / np.sqrt(self.features) if prefix or self.family == "Laplacian" else self.unit
+        axes = self.blocks.get(prefix + "axes", np.zeros(self.features))
+        return unit * np.exp(self.blocks[prefix + "scale"] + axes)
 
     def _terms(self) -> list[Kernel]:
         scales, mix = self._inverse_scales(), self.blocks.get("mix")
@@ -114,7 +114,7 @@ class Tabular(Space):
         terms = [FAMILIES[self.family].with_params(**metric)]
         if "second_weight" in self.blocks:
             terms.append(
-                FAMILIES[self.second_family].with_params(length_scale=1 / self._inverse_scales("second_"))
+                Laplacian(length_scale=1 / self._inverse_scales("second_"))
             )
         return terms
 

@@ -81,19 +81,17 @@ def stored_product(
         for output in range(outputs):
             u0, u1 = splat(U, row * outputs + output), splat(U, (row + 1) * outputs + output)
             u2, u3 = splat(U, (row + 2) * outputs + output), splat(U, (row + 3) * outputs + output)
-            s0 = s1 = s2 = s3 = zeros(K)
-            for j in range(0, used, lanes(K)):
-                at, v = row * width + j, load(V, output * V.shape[1] + j)
-                k0, k1, k2, k3 = (
-                    load(K, at),
-                    load(K, at + width),
-                    load(K, at + 2 * width),
-                    load(K, at + 3 * width),
-                )
-                s0, s1, s2, s3 = s0 + k0 * v, s1 + k1 * v, s2 + k2 * v, s3 + k3 * v
-                at = output * used + j
-                store(column_sums, at, load(column_sums, at) + (k0 * u0 + k1 * u1 + k2 * u2 + k3 * u3))
-            strips.add_totals(row_sums, row, output, s0, s1, s2, s3)
+            # Short runs, added up in float64: one long float32 sum would lose another digit.
+            for start in range(0, used, 2 * WIDTH):
+                s0 = s1 = s2 = s3 = zeros(K)
+                for j in range(start, min(start + 2 * WIDTH, used), lanes(K)):
+                    at, v = row * width + j, load(V, output * V.shape[1] + j)
+                    k0, k1 = load(K, at), load(K, at + width)
+                    k2, k3 = load(K, at + 2 * width), load(K, at + 3 * width)
+                    s0, s1, s2, s3 = s0 + k0 * v, s1 + k1 * v, s2 + k2 * v, s3 + k3 * v
+                    at = output * used + j
+                    store(column_sums, at, load(column_sums, at) + (k0 * u0 + k1 * u1 + k2 * u2 + k3 * u3))
+                strips.add_totals(row_sums, row, output, s0, s1, s2, s3)
 
 
 @routine
