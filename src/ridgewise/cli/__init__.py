@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -14,6 +16,9 @@ from .terminal import note
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit. Bad input ends in one message, not a traceback."""
     if arguments is None:
+        # A short run is mostly imports, whose many objects the collector would visit again and again.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         # Unwinding removes temporary files.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -69,7 +69,8 @@ def fit(
     text: Annotated[list[str] | None, columns_option("A column to read as categories.")] = None,
     number: Annotated[list[str] | None, columns_option("A column to read as numbers.")] = None,
     max_time: Annotated[
-        float | None, Option(callback=positive, metavar="SECONDS", help="A time budget.")
+        float | None,
+        Option(callback=positive, metavar="SECONDS", help="When tuning stops. The final solve follows."),
     ] = None,
     tol: Annotated[
         float,

@@ -12,7 +12,7 @@ from .fit import target_values, training_rows, weight_values
 from .predict import by_output, output_names
 from .reading.options import FileOptions
 from .schema import open_for
-from .terminal import Section, figure
+from .terminal import Section, figure, upper_figure
 
 
 def audit_files(
@@ -41,8 +41,8 @@ def audit_files(
         names = names[1:] if predicted.ndim == 1 else names
     else:
         y, names, predicted = target_values(table, data.targets), data.targets, model.predict(X_test)
-    weights = {"sample_weight": weight_values(table, schema.weight)} if schema.weight else {}
-    result = model.audit(data.features(table, len(table)), y, X_test, **weights)
+    weights = weight_values(table, schema.weight) if schema.weight else None
+    result = model.audit(data.features(table, len(table)), y, X_test, sample_weight=weights)
 
     brackets = {
         "prediction": predicted,
@@ -67,7 +67,10 @@ def sections(facts: dict[str, Any]) -> list[Section]:
     rows = [
         [
             name,
-            *(" to ".join(map(figure, each[key])) for key in ("median", "p95", "largest")),
+            *(
+                f"{figure(each[key][0])} to {upper_figure(each[key][1])}"
+                for key in ("median", "p95", "largest")
+            ),
             f"{each['worst_row']:,}",
         ]
         for name, each in facts["distances"].items()

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.model_selection import TimeSeriesSplit
 
 import ridgewise
 from ridgewise.tables.categories import find_levels
@@ -16,6 +16,8 @@ from .options import Task
 from .reading.options import FileOptions
 from .reading.table import open_table
 from .schema import Schema, with_target
+
+_TIME_BLOCKS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,16 +52,23 @@ def fit_file(path: Path, roles: Roles, options: FileOptions, **parameters: Any) 
             + " and ".join(f"{name!r} is read as {schema.readings[name].kind}" for name in schema.targets)
             + "."
         )
-    model = estimator(cv=TimeSeriesSplit() if schema.time else None, **parameters)
+    model = estimator(cv=forward_splits(table, schema.time) if schema.time else None, **parameters)
     groups = find_levels(table[schema.group].combine_chunks())[2] if schema.group else None
     weights = weight_values(table, schema.weight) if schema.weight else None
     model.fit(table.select(schema.inputs), y, sample_weight=weights, groups=groups)
+    # The splits are row numbers, of no use in a model file.
+    model.cv = None
     model.target_names_ = schema.targets
     schema.attach(model)
     return model
 
 
 def read_training(path: Path, roles: Roles, options: FileOptions) -> tuple[pa.Table, Schema]:
+    if roles.time and roles.group:
+        raise ValueError(
+            "--time and --group ask for different validation. Pass --time if the model will predict later "
+            "rows, or --group if it will predict new groups."
+        )
     expected = [*roles.targets, *roles.drop, *filter(None, (roles.weight, roles.group, roles.time))]
     expected += [part for name in expected for part in name.split(",") if not part.isdigit()]
     with open_table(path, options, expected) as file:
@@ -78,8 +87,6 @@ def read_training(path: Path, roles: Roles, options: FileOptions) -> tuple[pa.Ta
         kinds: dict[str, str | None] = dict.fromkeys([*inputs, *targets, *filter(None, [time])])
         kinds.update(dict.fromkeys([*file.own_names(roles.text), *filter(None, [group])], "category"))
         kinds.update(dict.fromkeys([*file.own_names(roles.number), *filter(None, [weight])], "number"))
-        if time and time == group:
-            kinds[time] = None
         if roles.task != Task.auto:
             kinds.update(dict.fromkeys(targets, "number" if roles.task == Task.regression else "category"))
         everything, readings = file.read_all(kinds)
@@ -111,6 +118,17 @@ def training_rows(table: pa.Table, targets: Sequence[str], time: str | None) -> 
     if not len(table):
         raise ValueError(f"No row has a value for {' and '.join(map(repr, targets))}.")
     return table.sort_by([(time, "ascending")]) if time else table
+
+
+def forward_splits(table: pa.Table, time: str) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each block of the sorted rows validates all earlier ones. Rows of one moment stay in one block."""
+    moments = table[time].to_numpy()
+    starts = np.flatnonzero(moments[1:] != moments[:-1]) + 1
+    if not len(starts):
+        raise ValueError(f"The --time column {time!r} has only one value, so no row is later than another.")
+    even = np.linspace(0, len(table), _TIME_BLOCKS + 1)[1:-1]
+    edges = np.unique(starts[np.searchsorted(starts, even).clip(max=len(starts) - 1)])
+    return [(np.arange(start), np.arange(start, end)) for start, end in pairwise([*edges, len(table)])]
 
 
 def target_values(table: pa.Table, targets: Sequence[str]) -> np.ndarray:

@@ -66,9 +66,7 @@ def load_model(path: Path, **resources: Any) -> Any:
             f"{path} holds a {type(model).__name__}, which knows nothing of tables. Use it from Python with "
             "ridgewise.load, or make a model with ridgewise fit."
         )
-    for estimator in (model, model.model_):
-        estimator.set_params(**{name: value for name, value in resources.items() if value is not None})
-    return model
+    return model.set_params(**{name: value for name, value in resources.items() if value is not None})
 
 
 def with_target(table: pa.Table, targets: Sequence[str]) -> pa.Table:

@@ -5,13 +5,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from ridgewise.kernels import Kernel
+
 from .predict import output_names
 from .schema import Schema
-from .terminal import Section, figure
+from .terminal import Section, figure, upper_figure
 
 _BRIEF_COLUMNS = 30
 _BRIEF_IMPORTANCES = 8
-_APPROXIMATIONS = {None: "exact", "nystrom": "Nyström approximation", "local": "local approximation"}
+_APPROXIMATIONS = {
+    None: "exact",
+    "nystrom": "Nyström approximation",
+    "local": "local approximation",
+    "subset": "fitted on a subset of the rows",
+}
 
 
 def describe(model: Any) -> dict[str, Any]:
@@ -40,7 +47,7 @@ def describe(model: Any) -> dict[str, Any]:
             )
         ],
         "held_out": None,
-        "kernel": type(model.kernel_).__name__,
+        "kernel": _families(model.kernel_),
         "alpha": float(np.max(model.alpha_)),
         "solver": model.solver_,
         "approximation": model.approximation_,
@@ -56,6 +63,16 @@ def describe(model: Any) -> dict[str, Any]:
             },
         }
     return facts
+
+
+def _families(kernel: Any) -> str:
+    """The formulas in a kernel, without its warps, weights and subsets."""
+    members = [
+        each for value in vars(kernel).values() for each in (value if isinstance(value, tuple) else [value])
+    ]
+    inner = [_families(member) for member in members if isinstance(member, Kernel)]
+    name = type(kernel).__name__ + (f" {kernel.nu}" if hasattr(kernel, "nu") else "")
+    return " and ".join(dict.fromkeys(each for each in inner if each != "Constant")) or name
 
 
 def rows_phrase(facts: dict[str, Any]) -> str:
@@ -141,12 +158,14 @@ def model_section(facts: dict[str, Any]) -> Section:
         )
     else:
         if facts["classes"]:
-            reach = f"decision score is within {figure(max(bounds))}"
+            reach = f"class score, before calibration, is within {upper_figure(max(bounds))}"
         elif len(bounds) == 1:
-            reach = f"prediction is within {figure(bounds[0])}"
+            reach = f"prediction is within {upper_figure(bounds[0])}"
         else:
             pairs = zip(bounds, facts["targets"], strict=True)
-            reach = "prediction is within " + ", ".join(f"{figure(bound)} ({name})" for bound, name in pairs)
+            reach = "prediction is within " + ", ".join(
+                f"{upper_figure(bound)} ({name})" for bound, name in pairs
+            )
         certificate = f"Certificate: every {reach} of exact kernel ridge regression."
     return Section(
         f"Model: {_APPROXIMATIONS[facts['approximation']]}, {facts['kernel']} kernel, "

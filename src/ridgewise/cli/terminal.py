@@ -1,5 +1,6 @@
 """Messages, progress and tables on the terminal. Text from users' files is never markup or a control code."""
 
+import decimal
 import json
 import logging
 import math
@@ -31,6 +32,11 @@ def printable(text: str) -> str:
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def upper_figure(bound: float) -> str:
+    """Two digits, rounded up so that a bound stays one."""
+    return figure(float(decimal.Context(prec=2, rounding=decimal.ROUND_UP).create_decimal(repr(bound))))
 
 
 def note(message: str) -> None:
