@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 from functools import partial
 
 import dask
@@ -61,10 +62,9 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch, approximation):
     ],
 )
 def test_a_lost_cluster_is_an_error_that_says_so(start_cluster, monkeypatch, lose, approximation, cause):
-    with start_cluster(1) as cluster, Client(cluster, timeout=2):
+    with ExitStack() as settings, start_cluster(1) as cluster, Client(cluster):
+        # Set once the cluster is up, and kept while it closes, which also waits for the scheduler.
+        settings.enter_context(dask.config.set({"distributed.comm.timeouts.connect": "1s"}))
         during_round(monkeypatch, 4, partial(lose, cluster))
-        with (
-            dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
-            pytest.raises(ConnectionError, match=f"Dask cluster was lost.*{cause}"),
-        ):
+        with pytest.raises(ConnectionError, match=f"Dask cluster was lost.*{cause}"):
             fit(approximation=approximation)

@@ -17,6 +17,7 @@ from .options import (
     Level,
     MaxMemory,
     Model,
+    Scheduler,
     Targets,
     Task,
     columns_option,
@@ -83,12 +84,14 @@ def fit(
     max_memory: MaxMemory = None,
     jobs: Jobs = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Tune and fit a model on a table."""
     check_destination(output, inputs=[data])
     with progress(f"Reading {data}"):
-        from .fit import Roles, fit_file
+        from .fit import Roles
+        from .scaling import fit_anywhere
         from .summary import describe, sections
 
         roles = Roles(
@@ -101,10 +104,11 @@ def fit(
             number=number or [],
             task=task,
         )
-        model = fit_file(
+        model = fit_anywhere(
             data,
             roles,
             options,
+            scheduler,
             tol=tol,
             max_time=max_time,
             max_memory=max_memory,
@@ -137,6 +141,7 @@ def predict(
     max_memory: MaxMemory = None,
     jobs: Jobs = None,
     device: Device = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write a prediction for each row of a table, in order."""
     output = None if output == Path("-") else output
@@ -144,11 +149,13 @@ def predict(
         check_destination(output, inputs=[model, data])
     with progress(f"Reading {data}", enabled=bool(output) or not sys.stdout.isatty()):
         from .predict import predictions
+        from .scaling import connected
         from .schema import load_model
         from .writing import write_table
 
         loaded = load_model(model, max_memory=max_memory, n_jobs=jobs, device=device)
-        write_table(predictions(loaded, data, options, keep or [], level), output)
+        with connected(scheduler) as cluster:
+            write_table(predictions(loaded, data, options, keep or [], level, cluster), output)
 
 
 @app.command()

@@ -1,20 +1,21 @@
 """Fitting a model on a table file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from sklearn.base import is_classifier
 
 import ridgewise
 from ridgewise.tables.categories import find_levels
 
 from .options import Task
 from .reading.options import FileOptions
-from .reading.table import open_table
+from .reading.table import TableFile, open_table
 from .schema import Schema, with_target
 
 _TIME_BLOCKS = 6
@@ -33,73 +34,84 @@ class Roles:
     number: Sequence[str] = ()
     task: Task = Task.auto
 
+    def __post_init__(self) -> None:
+        if self.time and self.group:
+            raise ValueError(
+                "--time and --group ask for different validation. Pass --time if the model will predict "
+                "later rows, or --group if it will predict new groups."
+            )
+
 
 def fit_file(path: Path, roles: Roles, options: FileOptions, **parameters: Any) -> Any:
-    """Fit an Auto estimator with the given parameters on a file."""
-    table, schema = read_training(path, roles, options)
-    kinds = {schema.readings[name].kind for name in schema.targets}
-    if kinds == {"number"}:
-        estimator = ridgewise.AutoKernelRidge
-        y = target_values(table, schema.targets)
-    elif len(schema.targets) == 1 and kinds <= {"category", "boolean"}:
-        estimator = ridgewise.AutoKernelRidgeClassifier
+    """Fit an Auto estimator with the given parameters on a file, which is read whole."""
+    with open_table(path, options, expected_names(roles)) as file:
+        everything, schema = read_training(file, roles)
+    table = training_rows(everything, schema.targets, schema.time)
+    require_keys(table, schema)
+    model = estimator_for(schema)(
+        cv=forward_splits(table, schema.time) if schema.time else None, **parameters
+    )
+    if is_classifier(model):
         # "Yes" and "yes" are one class.
         _, labels, codes = find_levels(table[schema.targets[0]].combine_chunks())
         y = np.array(labels.to_pylist())[codes]
     else:
-        raise ValueError(
-            "The target must be one column of classes, or any number of columns of numbers, but "
-            + " and ".join(f"{name!r} is read as {schema.readings[name].kind}" for name in schema.targets)
-            + "."
-        )
-    model = estimator(cv=forward_splits(table, schema.time) if schema.time else None, **parameters)
+        y = target_values(table, schema.targets)
     groups = find_levels(table[schema.group].combine_chunks())[2] if schema.group else None
     weights = weight_values(table, schema.weight) if schema.weight else None
     model.fit(table.select(schema.inputs), y, sample_weight=weights, groups=groups)
+    return finished(model, schema, len(table), len(everything))
+
+
+def estimator_for(schema: Schema) -> Any:
+    kinds = {schema.readings[name].kind for name in schema.targets}
+    if kinds == {"number"}:
+        return ridgewise.AutoKernelRidge
+    if len(schema.targets) == 1 and kinds <= {"category", "boolean"}:
+        return ridgewise.AutoKernelRidgeClassifier
+    raise ValueError(
+        "The target must be one column of classes, or any number of columns of numbers, but "
+        + " and ".join(f"{name!r} is read as {schema.readings[name].kind}" for name in schema.targets)
+        + "."
+    )
+
+
+def finished(model: Any, schema: Schema, rows: int, rows_in_file: int) -> Any:
     # The splits are row numbers, of no use in a model file.
     model.cv = None
     model.target_names_ = schema.targets
-    schema.attach(model)
+    replace(schema, rows=rows, rows_without_target=rows_in_file - rows).attach(model)
     return model
 
 
-def read_training(path: Path, roles: Roles, options: FileOptions) -> tuple[pa.Table, Schema]:
-    if roles.time and roles.group:
-        raise ValueError(
-            "--time and --group ask for different validation. Pass --time if the model will predict later "
-            "rows, or --group if it will predict new groups."
-        )
+def expected_names(roles: Roles) -> list[str]:
     expected = [*roles.targets, *roles.drop, *filter(None, (roles.weight, roles.group, roles.time))]
-    expected += [part for name in expected for part in name.split(",") if not part.isdigit()]
-    with open_table(path, options, expected) as file:
-        targets, dropped = file.own_names(roles.targets), file.own_names(roles.drop)
-        weight, group, time = (
-            name and file.names[file.index(name)] for name in (roles.weight, roles.group, roles.time)
-        )
-        for name in targets:
-            if name in (*dropped, weight, group, time):
-                raise ValueError(
-                    f"Column {name!r} is a target, so it cannot be dropped, or weigh, group or order rows."
-                )
-        inputs = [name for name in file.names if name not in (*targets, *dropped, weight, group)]
-        if not inputs:
-            raise ValueError(f"{path} has no column left to predict from.")
-        kinds: dict[str, str | None] = dict.fromkeys([*inputs, *targets, *filter(None, [time])])
-        kinds.update(dict.fromkeys([*file.own_names(roles.text), *filter(None, [group])], "category"))
-        kinds.update(dict.fromkeys([*file.own_names(roles.number), *filter(None, [weight])], "number"))
-        if roles.task != Task.auto:
-            kinds.update(dict.fromkeys(targets, "number" if roles.task == Task.regression else "category"))
-        everything, readings = file.read_all(kinds)
+    return expected + [part for name in expected for part in name.split(",") if not part.isdigit()]
+
+
+def read_training(file: TableFile, roles: Roles) -> tuple[pa.Table, Schema]:
+    """All rows of the columns that have a role, and how they were read."""
+    targets, dropped = file.own_names(roles.targets), file.own_names(roles.drop)
+    weight, group, time = (
+        name and file.names[file.index(name)] for name in (roles.weight, roles.group, roles.time)
+    )
+    for name in targets:
+        if name in (*dropped, weight, group, time):
+            raise ValueError(
+                f"Column {name!r} is a target, so it cannot be dropped, or weigh, group or order rows."
+            )
+    inputs = [name for name in file.names if name not in (*targets, *dropped, weight, group)]
+    if not inputs:
+        raise ValueError(f"{file.path} has no column left to predict from.")
+    kinds: dict[str, str | None] = dict.fromkeys([*inputs, *targets, *filter(None, [time])])
+    kinds.update(dict.fromkeys([*file.own_names(roles.text), *filter(None, [group])], "category"))
+    kinds.update(dict.fromkeys([*file.own_names(roles.number), *filter(None, [weight])], "number"))
+    if roles.task != Task.auto:
+        kinds.update(dict.fromkeys(targets, "number" if roles.task == Task.regression else "category"))
+    everything, readings = file.read_all(kinds)
     if time and readings[time].kind not in ("datetime", "time", "number"):
         raise ValueError(f"--time needs a column of dates or numbers, but {time!r} holds text.")
-    table = training_rows(everything, targets, time)
-    for option, key in (("--group", group), ("--time", time)):
-        if key and table[key].null_count:
-            raise ValueError(
-                f"The {option} column {key!r} has no value in {table[key].null_count:,} of the rows. "
-                "Fill them in, or delete those rows."
-            )
-    return table, Schema(
+    return everything, Schema(
         inputs=inputs,
         targets=targets,
         weight=weight,
@@ -107,17 +119,28 @@ def read_training(path: Path, roles: Roles, options: FileOptions) -> tuple[pa.Ta
         time=time,
         readings=readings,
         dialect=file.dialect,
-        missing=list(options.missing),
-        rows=len(table),
-        rows_without_target=len(everything) - len(table),
+        missing=list(file.options.missing),
     )
+
+
+def require_keys(table: pa.Table, schema: Schema) -> None:
+    for option, key in (("--group", schema.group), ("--time", schema.time)):
+        if key and table[key].null_count:
+            raise ValueError(
+                f"The {option} column {key!r} has no value in {table[key].null_count:,} of the rows. "
+                "Fill them in, or delete those rows."
+            )
 
 
 def training_rows(table: pa.Table, targets: Sequence[str], time: str | None) -> pa.Table:
     table = with_target(table, targets)
-    if not len(table):
-        raise ValueError(f"No row has a value for {' and '.join(map(repr, targets))}.")
+    require_rows(len(table), targets)
     return table.sort_by([(time, "ascending")]) if time else table
+
+
+def require_rows(count: int, targets: Sequence[str]) -> None:
+    if not count:
+        raise ValueError(f"No row has a value for {' and '.join(map(repr, targets))}.")
 
 
 def forward_splits(table: pa.Table, time: str) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -61,6 +61,9 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use. Default: all cores.")]
 Device = Annotated[str | None, Option(metavar="NAME", help="A PyTorch device, such as cuda.")]
 MaxMemory = Annotated[str | None, Option(metavar="SIZE", help="A limit on working memory, such as 2GB.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="The scheduler of a running Dask cluster to work on.")
+]
 
 
 def _file_options(

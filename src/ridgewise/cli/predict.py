@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,19 @@ logger = logging.getLogger("ridgewise")
 
 
 def predictions(
-    model: Any, path: Path, options: FileOptions, keep: Sequence[str], level: float
+    model: Any, path: Path, options: FileOptions, keep: Sequence[str], level: float, cluster: Any = None
 ) -> Iterator[pa.Table]:
     """One row for each row of the file: the kept cells, then the prediction and its uncertainty."""
     rows = 0
     with open_for(model, path, options) as data:
         kept = {name: data.file.index(name) for name in data.file.own_names(keep)}
-        for batch, cells in data.batches():
-            results = _results(model, data.features(batch, len(cells)), level)
+        batches = ((cells, data.features(batch, len(cells))) for batch, cells in data.batches())
+        if cluster:
+            # Each of a worker's threads gets a batch of its own.
+            answers = cluster.stream(partial(_results, level=level), model.set_params(n_jobs=1), batches)
+        else:
+            answers = ((cells, _results(model, X, level)) for cells, X in batches)
+        for cells, results in answers:
             # A kept column never takes the name of a result.
             copied = {
                 f"input_{name}" if name in results else name: cells[index] for name, index in kept.items()

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 Fitted = TypeVar("Fitted")
 
+# An Auto fit in memory peaks at about this many times the size of its table.
+WORKING_COPIES = 10
 _LAZY_DATA = "ridgewise.estimators.lazy_data"
 
 

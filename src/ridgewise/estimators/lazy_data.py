@@ -30,6 +30,8 @@ class Batch(NamedTuple):
     y: Any
     sample_weight: Any = None
     groups: Any = None
+    # Times, where the rows are to be validated in an order other than their own.
+    order: Any = None
 
     def take(self, rows: np.ndarray | slice) -> "Batch":
         return Batch(*(None if values is None else take(values, rows) for values in self))
@@ -92,7 +94,7 @@ class LazyData:
             else _Column.in_memory(name, counts.sum(), values)
             for name, values in given.items()
         ]
-        edges = _block_edges(counts, size)
+        edges = block_edges(counts, size)
         calls = (_assembly(columns, start, stop) for start, stop in pairwise(edges))
         return cls(everything.derive("block", calls), np.diff(edges), size)
 
@@ -156,8 +158,9 @@ def _measure(part: Any) -> tuple[int, int]:
     return part.shape[0], part.nbytes if isinstance(part, np.ndarray) else sizeof(part)
 
 
-def _block_edges(counts: np.ndarray, size: float) -> list[int]:
-    target = max(counts.sum() * min(_BLOCK_BYTES / size, 1 / _FEWEST_BLOCKS), 1)
+def block_edges(counts: np.ndarray, size: float, most: float = np.inf) -> list[int]:
+    """The rows between blocks of whole partitions, with both ends. Joining stops at `most` bytes."""
+    target = max(counts.sum() * min(_BLOCK_BYTES / size, most / size, 1 / _FEWEST_BLOCKS), 1)
     edges, end = [0], 0
     for count in counts.tolist():
         if end > edges[-1] and count and end + count - edges[-1] > target:

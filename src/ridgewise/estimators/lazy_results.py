@@ -18,7 +18,7 @@ def lazy_result(estimator: Any, method: str, X: Any, options: dict[str, Any]) ->
     check_is_fitted(estimator)
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, rows and columns, but it has {X.ndim}.")
-    if np.ndim(options.get("diagonal")):
+    if np.ndim(options.get("diagonal", 0)):
         raise ValueError("With a Dask collection, diagonal= must be one number for all rows.")
     # A copy, so that fitting the estimator again does not change a result that is still to be computed.
     model, empty = dask.delayed(copy(estimator), traverse=False), _empty_result(estimator, method)

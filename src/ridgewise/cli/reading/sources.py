@@ -58,18 +58,18 @@ def open_source(path: Path, options: FileOptions, expected: Sequence[str]) -> It
     """Open a table file. `expected` names columns that it should have, which helps to find its header."""
     path.stat()
     if path.is_dir() or is_parquet(path):
-        with _explained(options):
+        with explained(options):
             names, batches = read_parquet(path, BATCH_CELLS)
         yield Source(names, _stream(batches, options))
         return
     with TemporaryDirectory(prefix="ridgewise-") as scratch, connect() as connection:
-        with _explained(options):
+        with explained(options):
             source = _text(connection, path, Path(scratch, "table.csv"), options, expected)
         yield source
 
 
 @contextmanager
-def _explained(options: FileOptions) -> Iterator[None]:
+def explained(options: FileOptions) -> Iterator[None]:
     try:
         yield
     except (*_UNREADABLE, UnicodeError, OSError) as error:
@@ -91,7 +91,7 @@ def _literal(path: Path) -> str:
 
 
 def _stream(batches: Iterable[pa.Table | pa.RecordBatch], options: FileOptions) -> Iterator[pa.Table]:
-    with _explained(options):
+    with explained(options):
         yield from map(pa.table, batches)
 
 

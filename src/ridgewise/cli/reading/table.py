@@ -34,7 +34,7 @@ class TableFile:
     _readers: list[ColumnReader] = field(default_factory=list)
 
     def index(self, name: str) -> int:
-        with _about(self.path):
+        with about(self.path):
             try:
                 return find(name, self.names)
             except ValueError as error:
@@ -56,7 +56,7 @@ class TableFile:
     def read_all(self, kinds: Mapping[str, str | None]) -> tuple[pa.Table, dict[str, Reading]]:
         """Read the named columns whole, deciding the kind of each for which None is given."""
         indices = [self.index(name) for name in kinds]
-        with _about(self.path):
+        with about(self.path):
             cells = pa.concat_tables(
                 [batch.select(indices) for batch in self._batches()], promote_options="permissive"
             )
@@ -72,7 +72,7 @@ class TableFile:
         indices = [self.index(name) for name in readings]
         self._start(readings, fitting=False)
         habits = known.conventions if known.separator == self.source.separator else ()
-        with _about(self.path):
+        with about(self.path):
             for cells in self._batches():
                 yield self._convert(cells.select(indices), habits), cells
 
@@ -112,7 +112,7 @@ class TableFile:
 
 
 @contextmanager
-def _about(path: Path) -> Iterator[None]:
+def about(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, pa.ArrowTypeError) as error:
@@ -123,6 +123,6 @@ def _about(path: Path) -> Iterator[None]:
 def open_table(path: Path, options: FileOptions, expected: Sequence[str] = ()) -> Iterator[TableFile]:
     """Open a table file. `expected` names columns that it should have, which helps to find its header."""
     with ExitStack() as stack:
-        with _about(path):
+        with about(path):
             source = stack.enter_context(open_source(path, options, expected))
         yield TableFile(path, source, options, source.names)

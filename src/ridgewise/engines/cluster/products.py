@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from distributed import Future
 
-from ridgewise.engines.cluster.scheduler import Cluster, new_name
+from ridgewise.engines.cluster.scheduler import Cluster
 from ridgewise.engines.engine import Engine
 from ridgewise.engines.operator import TILE_ROWS, Index, KernelOperator
 from ridgewise.kernels import Kernel, Linear
@@ -74,21 +74,11 @@ class SpreadOperator(KernelOperator):
         ]
 
     def product(self, V: np.ndarray) -> np.ndarray:
-        remote, threads, name = self._remote, self.cluster.threads(), new_name("product")
-        with self.cluster.explained():
-            # Left to itself, Dask would queue every share at the one worker that has the points first.
-            futures = [
-                self.cluster.client.submit(
-                    _multiply,
-                    remote,
-                    V,
-                    share,
-                    key=f"{name}-{index}",
-                    workers=threads[index % len(threads)] if threads else None,
-                    allow_other_workers=bool(threads),
-                )
-                for index, share in enumerate(self._shares)
-            ]
+        threads = self.cluster.threads()
+        futures = [
+            self.cluster.start(turn, threads, "product", _multiply, self._remote, V, share)
+            for turn, share in enumerate(self._shares)
+        ]
         return np.sum(self.cluster.gather(futures), axis=0)
 
 

@@ -2,7 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -60,6 +61,35 @@ class Cluster:
         """Send a value through the scheduler, which can restore it. A scattered one dies with its worker."""
         key = new_name("shared")
         return self.keep({key: DataNode(key, value)}, [key])[key]
+
+    def stream(
+        self, function: Callable[[Any, Any], Any], shared: Any, items: Iterable[tuple[Any, Any]]
+    ) -> Iterator[tuple[Any, Any]]:
+        """For each label and value, in order, the label and `function(shared, value)`. Few are in flight."""
+        remote, ahead = self.share(shared), 2 * len(self.threads())
+        pending: deque[tuple[Any, Future]] = deque()
+
+        def finish() -> tuple[Any, Any]:
+            label, future = pending.popleft()
+            return label, self.gather([future])[0]
+
+        for index, (label, value) in enumerate(items):
+            pending.append((label, self.start(index, self.threads(), "batch", function, remote, value)))
+            if len(pending) > ahead:
+                yield finish()
+        while pending:
+            yield finish()
+
+    def start(self, turn: int, threads: list[str], purpose: str, *call: Any) -> Future:
+        """Deal a call to the next of the threads, or to any other if its worker dies.
+
+        Left to itself, Dask would queue all calls at the one worker that has their shared argument.
+        """
+        worker = threads[turn % len(threads)] if threads else None
+        with self.explained():
+            return self.client.submit(
+                *call, key=new_name(purpose), workers=worker, allow_other_workers=worker is not None
+            )
 
     def gather(self, futures: list[Future]) -> list[Any]:
         with self.explained():
