@@ -100,7 +100,6 @@ def _store_column(strip: Any, j: int, s0: Any, s1: Any, s2: Any, s3: Any) -> Non
 
 
 def _distances(absolute: bool, scaled: bool) -> Any:
-    @step
     def fill(A: Any, row: int, panels: Any, scale: Any, used: int, strip: Any) -> None:
         size, features = lanes(A), A.shape[1]
         a0, a1, a2, a3 = _row_offsets(A, row)
@@ -120,7 +119,10 @@ def _distances(absolute: bool, scaled: bool) -> Any:
                     s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
             _store_column(strip, j, s0, s1, s2, s3)
 
-    return fill
+    # Numba tells closures of one name apart only by a counter of the process. Cached routines from two
+    # processes would then link each other's variant, and silently compute the wrong distance.
+    fill.__qualname__ += f"_{absolute}_{scaled}"
+    return step(fill)
 
 
 _squared, _squared_scaled = _distances(False, False), _distances(False, True)
