@@ -10,12 +10,13 @@ from reference import KERNELS, SEMIDEFINITE, STATIONARY, dense_predictions, gram
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from ridgewise import KernelRidge
+from ridgewise import AutoKernelRidge, KernelRidge
 from ridgewise.engines import Engine, Weights
 from ridgewise.engines import engine as host_engine
 from ridgewise.engines.devices import engine_for
 from ridgewise.engines.stored import stored
 from ridgewise.kernels import Gaussian, Laplacian, Linear, Matern
+from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
 
 torch = pytest.importorskip("torch")
 
@@ -218,3 +219,36 @@ def test_a_saved_model_predicts_without_pytorch(device, tmp_path):
     script = f"import sys; sys.path[:] = {sys.path!r}\n{_WITHOUT_TORCH}"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert_close(np.load(tmp_path / "predictions.npy"), model.predict(X), 1e-12)
+
+
+def test_tuning_on_a_device_finds_as_good_a_model(path):
+    X, y, Z, y_test = smooth_problem(250, test_rows=200)
+    host, other = (AutoKernelRidge(kernel=Matern(), device=each).fit(X, y) for each in (None, path))
+    assert other.model_.device == path
+    assert other.score(Z, y_test) == pytest.approx(host.score(Z, y_test), abs=2e-3)
+
+
+@pytest.mark.parametrize("rows", [1024, 2100])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-13), (np.float32, 1e-5)])
+@pytest.mark.parametrize("max_memory", [None, "20MB"])
+def test_products_over_several_blocks_match_and_repeat(path, rows, dtype, tolerance, max_memory):
+    X, y, _, _ = smooth_problem(rows, outputs=1)
+    operator = engine_for(path, max_memory=max_memory).operator(Matern(), X, dtype=dtype)
+    assert_close(operator.product(y), Matern()(X) @ y, tolerance)
+    np.testing.assert_array_equal(operator.product(y), operator.product(y))
+
+
+def test_low_rank_factor_matches_dense(engine):
+    X, V, _, _ = smooth_problem(300, outputs=2)
+    rng = np.random.default_rng(6)
+    partial = pivoted_cholesky(engine.operator(Matern(), X), 200, rng)
+    factor, F, K = partial.factor, partial.factor.array, gram(Matern(), X, X)
+    assert F.shape == (300, 200)
+    assert_close(F @ F[partial.pivots].T, K[:, partial.pivots], 1e-11)
+    assert_close(partial.leftover, np.diag(K - F @ F.T), 1e-11)
+    assert_close(factor.expand(factor.project(V)), F @ F.T @ V, 1e-13)
+    members, blocks = rng.integers(300, size=(300, 3)), np.zeros((300, 3, 3))
+    factor.subtract_from(blocks, members)
+    assert_close(-blocks, F[members] @ F[members].mT, 1e-13)
+    G = sparse.csr_array((rng.normal(size=900), members.ravel(), np.arange(0, 901, 3)), shape=(300, 300))
+    assert_close(factor.gram(G), (G @ F).T @ (G @ F), 1e-13)

@@ -8,6 +8,7 @@ import numpy as np
 from ridgewise.engines import memory
 from ridgewise.engines.composite import MappedOperator, OpaqueOperator, ProductOperator, SumOperator
 from ridgewise.engines.elementary import ElementaryOperator, LinearOperator
+from ridgewise.engines.low_rank import LowRank
 from ridgewise.engines.operator import KernelOperator
 from ridgewise.engines.stationary import StationaryOperator
 from ridgewise.engines.threads import Result, Task, ordered_map, serial_blas, thread_count
@@ -65,6 +66,14 @@ class Engine:
         if isinstance(kernel, Stationary):
             return StationaryOperator(self, kernel, X, dtype)
         return (LinearOperator if isinstance(kernel, Linear) else ElementaryOperator)(self, kernel, X, dtype)
+
+    def low_rank(self, operator: KernelOperator, capacity: int) -> LowRank:
+        """Room for a partial Cholesky factor of a symmetric operator."""
+        return LowRank(operator, capacity)
+
+    def factor_room(self, operator: KernelOperator) -> float:
+        """The bytes that this factor may take on a device, or zero if it is held in host memory."""
+        return 0.0
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         return ordered_map(function, tasks, self.threads)

@@ -67,7 +67,7 @@ def nystrom(
         with Engine() as engine:
             factor = pivoted_cholesky(
                 MatrixOperator(engine, K), rank, np.random.default_rng(random_state)
-            ).factor
+            ).factor.array
     else:
         if sketch is None:
             chosen = _indices(columns, len(K), "columns")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ridgewise.engines import KernelOperator
-from ridgewise.engines.operator import spans
+from ridgewise.engines.low_rank import LowRank
 
 _BLOCK = 160
 
@@ -15,7 +15,7 @@ _BLOCK = 160
 class PartialCholesky:
     """`K ~ factor @ factor.T`, exact in the columns `pivots`; `leftover` is the diagonal's error."""
 
-    factor: np.ndarray
+    factor: LowRank
     pivots: np.ndarray
     leftover: np.ndarray
 
@@ -42,44 +42,23 @@ def pivoted_cholesky(
     size, dtype = operator.shape[0], operator.dtype
     diagonal = np.maximum(operator.diagonal(), 0)
     leftover, negligible = diagonal.copy(), 100 * np.finfo(dtype).eps * diagonal
-    # Transposed, so that memory past the rank reached is never touched.
-    rows, pivots = np.empty((min(rank, size), size), dtype), np.empty(0, np.intp)
-    while len(pivots) < len(rows):
+    most = min(rank, size)
+    factor, pivots = operator.engine.low_rank(operator, most), np.empty(0, np.intp)
+    while len(pivots) < most:
         mass = np.where(leftover > negligible, leftover, 0) * (1.0 if importance is None else importance)
         if not mass.sum() > enough * (len(pivots) / rank) ** 2:
             break
-        done = rows[: len(pivots)]
         drawn = np.unique(rng.choice(size, _BLOCK, p=mass / mass.sum()))
-        known = done[:, drawn]
-        core = (operator.tile(drawn, drawn) - known.T @ known).astype(np.float64)
+        core = factor.leftover(drawn)
         # Drop the draws that the others in the block mostly explain, as drawing one by one would.
         spread = np.sqrt(leftover[drawn])
         chosen, lower = independent_subset(core / spread / spread[:, None], 0.1)
-        chosen = chosen[: len(rows) - len(pivots)]
+        chosen = chosen[: most - len(pivots)]
         if not len(chosen):
             leftover[drawn] = 0
             continue
         whitener = lapack.dtrtri(lower[: len(chosen), : len(chosen)], lower=True)[0] / spread[chosen]
-        new = rows[len(pivots) : len(pivots) + len(chosen)]
-        _extend(operator, done, new, drawn[chosen], whitener.astype(dtype), leftover)
+        leftover -= factor.extend(drawn[chosen], whitener)
         pivots = np.concatenate([pivots, drawn[chosen]])
         leftover[pivots] = 0
-    return PartialCholesky(rows[: len(pivots)].T, pivots, np.maximum(leftover, 0))
-
-
-def _extend(
-    operator: KernelOperator,
-    done: np.ndarray,
-    new: np.ndarray,
-    pivots: np.ndarray,
-    whitener: np.ndarray,
-    leftover: np.ndarray,
-) -> None:
-    known = np.ascontiguousarray(done[:, pivots].T)
-
-    def fill(columns: slice) -> None:
-        piece = whitener @ (operator.tile(pivots, columns) - known @ done[:, columns])
-        new[:, columns] = piece
-        leftover[columns] -= np.einsum("ij,ij->j", piece, piece)
-
-    operator.engine.each(fill, spans(len(leftover), 1024))
+    return PartialCholesky(factor, pivots, np.maximum(leftover, 0))

@@ -6,7 +6,6 @@ from scipy import sparse
 from ridgewise.engines import KernelOperator
 from ridgewise.engines.cholesky import Cholesky
 from ridgewise.engines.neighbours import NeighbourSearch
-from ridgewise.engines.operator import spans
 from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
 from ridgewise.solvers.vecchia import vecchia_whitener
 
@@ -34,27 +33,32 @@ class Preconditioner:
         rank = self._affordable_rank(operator, short_ranged, reserve)
         # The factor's own rounding must not pass for signal. The system itself gets no such floor.
         noise = np.maximum(noise, 30 * np.finfo(operator.dtype).eps * operator.diagonal())
-        partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, 2 * rows * noise.min())
+        # On a device pivots cost little beside products, so they go on until few iterations are left.
+        enough = (rank if self.engine.factor_room(operator) else 2 * rows) * noise.min()
+        partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, enough)
         self.factor, excess = partial.factor, partial.leftover / noise
         del partial
         self.leaves_much = excess.mean() > 0.03
         self.whitener = sparse.diags_array(1 / np.sqrt(noise), format="csr")
         if metric is not None and short_ranged and np.log1p(excess).mean() > 0.5:
-            self.factor = _by_rows(operator, self.factor)
+            self.factor.store_by_rows()
             self.whitener = vecchia_whitener(operator, metric[1], self.factor, noise, _NEIGHBOURS, rng)
-        self.core = self._core() if self.factor.shape[1] else None
+        self.core = self._core() if self.factor.rank else None
 
     def _affordable_rank(self, operator: KernelOperator, short_ranged: bool, reserve: float) -> int:
         rows, itemsize = operator.shape[0], operator.dtype.itemsize
+        device_room = self.engine.factor_room(operator)
         # Vecchia needs a second copy of the factor for a moment.
-        per_rank = rows * itemsize * (2 if short_ranged else 1)
+        per_rank = 0 if device_room else rows * itemsize * (2 if short_ranged else 1)
 
         def size(rank: int) -> float:
             return reserve + per_rank * rank + 24 * rank**2 + 60 * _NEIGHBOURS * rows * short_ranged
 
         # This balances the set-up, rows * rank^2, against some dozens of products of rows^2 each.
         rank = int(min((6 if short_ranged else 16 if itemsize == 4 else 13) * np.sqrt(rows), rows))
-        if not np.isfinite(self.engine.max_memory):
+        if device_room:
+            rank = min(rank, max(int(device_room / (8 * rows)), 16))
+        elif not np.isfinite(self.engine.max_memory):
             rank = min(rank, max(int(_DEFAULT_BYTES / per_rank), 100))
         while rank > 16 and not self.engine.fits(size(rank)):
             rank = int(0.8 * rank)
@@ -64,17 +68,8 @@ class Preconditioner:
 
     def _core(self) -> Cholesky:
         """The factor of `I + (G F)' (G F)`."""
-        whitener, diagonal = self.whitener.astype(self.factor.dtype), self.whitener.nnz == len(self.factor)
-
-        def gram(rows: slice) -> np.ndarray:
-            part = whitener[rows]
-            whitened = part.data[:, None] * self.factor[rows] if diagonal else part @ self.factor
-            return whitened.T @ whitened
-
-        core = np.zeros((self.factor.shape[1],) * 2)
-        for piece in self.engine.map(gram, spans(len(self.factor), 2048)):
-            core += piece
-        return Cholesky.of(self.engine, core, 1 + np.finfo(self.factor.dtype).eps * core.diagonal())
+        core = self.factor.gram(self.whitener)
+        return Cholesky.of(self.engine, core, 1 + np.finfo(self.factor.operator.dtype).eps * core.diagonal())
 
     def _sparse_inverse(self, V: np.ndarray) -> np.ndarray:
         return self.whitener.T @ (self.whitener @ V)
@@ -83,11 +78,7 @@ class Preconditioner:
         solved = self._sparse_inverse(residual)
         if self.core is None:
             return solved
-        F, parts = self.factor, spans(len(residual), 2048)
-        narrow = solved.astype(F.dtype)
-        projected = np.sum(list(self.engine.map(lambda rows: narrow[rows].T @ F[rows], parts)), 0, np.float64)
-        weights = self.core.solve(projected.T).astype(F.dtype)
-        explained = np.vstack(list(self.engine.map(lambda rows: F[rows] @ weights, parts)))
+        explained = self.factor.expand(self.core.solve(self.factor.project(solved)))
         return self._sparse_inverse(residual - explained)
 
 
@@ -97,9 +88,3 @@ def _local_dimension(operator: KernelOperator, points: np.ndarray, rng: np.rando
     neighbours = NeighbourSearch(points).nearest(operator.engine, centres, 33)
     near, far = (np.linalg.norm(points[neighbours[:, k]] - centres, axis=1) + 1e-300 for k in (8, 32))
     return np.log(4) / (np.median(np.log(far) - np.log(near)) + 1e-9)
-
-
-def _by_rows(operator: KernelOperator, factor: np.ndarray) -> np.ndarray:
-    out = np.empty(factor.shape, factor.dtype)
-    operator.engine.each(lambda rows: np.copyto(out[rows], factor[rows]), spans(len(out), 512))
-    return out

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ridgewise.engines import KernelOperator
+from ridgewise.engines.low_rank import LowRank
 from ridgewise.engines.neighbours import NONE, NeighbourSearch, solve_blocks, spatial_order
 from ridgewise.engines.operator import spans
 
@@ -11,7 +12,7 @@ from ridgewise.engines.operator import spans
 def vecchia_whitener(
     operator: KernelOperator,
     points: np.ndarray,
-    factor: np.ndarray,
+    factor: LowRank,
     noise: np.ndarray,
     count: int,
     rng: np.random.Generator,
@@ -32,9 +33,7 @@ def vecchia_whitener(
     def regress(part: slice) -> np.ndarray:
         own, near = rows[part], members[part, :-1]
         blocks = operator.local_blocks(own, near)
-        for few in spans(len(own), 4):  # few enough that the gathered rows stay in cache
-            gathered = factor[members[part][few]]
-            blocks[few] -= gathered @ gathered.mT
+        factor.subtract_from(blocks, members[part])
         # A huge noise takes a missing neighbour out of the regression.
         link, shift = blocks[:, -1, :-1], np.where(absent[part], 1e100, noise[near])
         coefficients = solve_blocks(blocks, shift, link[:, :, None], compiled)[:, :, 0]

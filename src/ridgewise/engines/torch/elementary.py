@@ -22,7 +22,7 @@ _FUSED_OUTPUTS = 3
 
 
 class DeviceElementary(ElementaryOperator, DeviceOperator):
-    """`sides` are `A` and `B` on the device, stored feature by feature so that reads coalesce."""
+    """`sides` are `A` and `B` on the device."""
 
     engine: "TorchEngine"
     scale: np.ndarray | None = None
@@ -33,7 +33,7 @@ class DeviceElementary(ElementaryOperator, DeviceOperator):
 
     def _resident(self, coordinates: np.ndarray) -> torch.Tensor:
         precision = np.float64 if self.kernel.pairing is DOT else self.dtype
-        return self.engine.upload(coordinates, precision).T.contiguous().T
+        return self.engine.upload(coordinates, precision)
 
     def cross(self, X: Any) -> Self:
         other = super().cross(X)
@@ -46,7 +46,7 @@ class DeviceElementary(ElementaryOperator, DeviceOperator):
 
     def _points(self, rows: Index, columns: Index) -> list[torch.Tensor]:
         return [
-            side[index] if isinstance(index, slice) else side.T[:, self.engine.upload(index, np.int64)].T
+            side[index if isinstance(index, slice) else self.engine.upload(index, np.int64)]
             for side, index in zip(self.sides, (rows, columns), strict=True)
         ]
 
@@ -123,7 +123,7 @@ class DeviceStationary(DeviceElementary, StationaryOperator):
         fused = self._fused() if V.shape[1] <= _FUSED_OUTPUTS else None
         if fused is None:
             return super().product(V)
-        vectors, room = self.engine.upload(V.T, self.dtype), self.engine.tile_entries
+        vectors, room = self.engine.upload(V.T, self.dtype), 8 * self.engine.tile_entries
         return download(torch.stack([fused.product(*self.sides, vector, room) for vector in vectors], dim=1))
 
     def weighted_slopes(

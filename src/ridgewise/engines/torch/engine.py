@@ -10,8 +10,10 @@ from scipy import sparse
 from ridgewise.engines.composite import MappedOperator, ProductOperator, SumOperator
 from ridgewise.engines.devices import MissingDeviceError
 from ridgewise.engines.engine import Engine
+from ridgewise.engines.low_rank import LowRank
 from ridgewise.engines.operator import KernelOperator
 from ridgewise.engines.torch.elementary import DeviceElementary, DeviceLinear, DeviceStationary
+from ridgewise.engines.torch.low_rank import DeviceLowRank
 from ridgewise.engines.torch.operator import DeviceMapped, DeviceOperator, DeviceProduct, DeviceSum
 from ridgewise.kernels import Kernel, Linear
 from ridgewise.kernels.base import Elementary
@@ -26,6 +28,8 @@ _COMPOSITES: dict[type, type[DeviceOperator]] = {
 _BYTES_PER_ENTRY = 100
 # Tiles that stay in a processor's cache, and tiles that make a GPU's launches negligible.
 _CPU_TILE, _GPU_TILE = 2**17, 2**25
+# The bytes to plan with on a device that does not tell its size.
+_ROOM_ELSEWHERE = 4e9
 _EXACT_ROWS_ON_CUDA = 400_000
 
 
@@ -37,15 +41,16 @@ class TorchEngine(Engine):
     ) -> None:
         super().__init__(n_jobs, max_memory, repeats)
         self.device = _usable_device(device)
-        self.has_triton, room = False, self.max_memory
+        self.has_triton, room = False, min(self.max_memory, _ROOM_ELSEWHERE)
         if self.device.type == "cuda":
             card = torch.cuda.get_device_properties(self.device)
             self.has_triton = card.major >= 7 and find_spec("triton") is not None
             # Free memory comes and goes, and a tile's size decides the order of sums: so use the total.
-            room = min(room, card.total_memory / 4)
+            room = min(self.max_memory, card.total_memory / 2)
             self.exact_rows = _EXACT_ROWS_ON_CUDA
         largest = _CPU_TILE if self.device.type == "cpu" else _GPU_TILE
-        self.tile_entries = int(np.clip(room / _BYTES_PER_ENTRY, 2**12, largest))
+        self.tile_entries = int(np.clip(room / 2 / _BYTES_PER_ENTRY, 2**12, largest))
+        self._factor_room = room / 2
 
     def __exit__(self, *raised: object) -> None:
         super().__exit__(*raised)
@@ -67,6 +72,14 @@ class TorchEngine(Engine):
         if isinstance(kernel, Stationary):
             return DeviceStationary(self, kernel, X, dtype)
         return (DeviceLinear if isinstance(kernel, Linear) else DeviceElementary)(self, kernel, X, dtype)
+
+    def low_rank(self, operator: KernelOperator, capacity: int) -> LowRank:
+        if isinstance(operator, DeviceOperator):
+            return DeviceLowRank(operator, capacity)
+        return super().low_rank(operator, capacity)
+
+    def factor_room(self, operator: KernelOperator) -> float:
+        return self._factor_room if isinstance(operator, DeviceOperator) else 0.0
 
     def upload(self, array: np.ndarray, dtype: Any = np.float64) -> torch.Tensor:
         """A contiguous tensor on the device, only to be read: on the CPU it can share the array's memory."""

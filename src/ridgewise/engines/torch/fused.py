@@ -1,12 +1,13 @@
 """Triton kernels that take a stationary kernel from coordinates to result without leaving registers.
 
-Points are (count, features) tensors stored feature by feature. Distances are sums of differences,
-never inner products, so no matrix unit rounds them.
+Distances are sums of differences, never inner products, so no matrix unit rounds them. The kernels
+read points feature by feature, padded to whole blocks, which spares their inner loops any mask.
 """
 
 import threading
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 from types import FunctionType
 from typing import Any
 
@@ -22,10 +23,11 @@ from ridgewise.kernels.stationary import Stationary
 Pointer = Number = tl.tensor
 
 _FAR = tl.constexpr(profiles.FAR)
-# A program adds up at most this many columns, which bounds the rounding of its running sums.
-_RUN = 4096
-# Rows and columns of a program's block, and its warps.
-_PRODUCT_BLOCK, _TILE_BLOCK = (128, 32, 4), (32, 128, 4)
+# A product's program takes a square of this side, which also bounds the rounding of its running sums.
+_SIDE = 1024
+# Rows and columns of a tile's program. Its 128 threads spread along the longer side, and each reuses
+# what it loads across the shorter one.
+_TILE_BLOCK = 8, 512
 # The first launch of a variant compiles it, which two threads should not do at once.
 _launching = threading.Lock()
 
@@ -50,64 +52,67 @@ def _statistic(
     """A and B are a column and a row of pointers to the first feature of each point."""
     total = tl.zeros((A.shape[0], B.shape[1]), A.dtype.element_ty)
     for feature in range(features):
-        difference = tl.load(A) - tl.load(B)
+        difference = tl.load(A + feature * a_step) - tl.load(B + feature * b_step)
         if scale is not None:
             difference *= tl.load(scale + feature)
         total += tl.abs(difference) if L1 else difference * difference
-        A += a_step
-        B += b_step
     return tl.minimum(total, _FAR)
 
 
-# Triton would compile anew for each size that is 1 or a multiple of 16.
-_kernel = triton.jit(
-    do_not_specialize=["rows", "columns", "a_step", "b_step", "features"],
-    do_not_specialize_on_alignment=["A", "B", "operand", "out"],
-)
-
-
-@_kernel
+@triton.jit(do_not_specialize=["features"])
 def _product(
-    A: Pointer, rows: Number, a_step: Number, B: Pointer, columns: Number, b_step: Number,
-    scale: Pointer, features: Number, operand: Pointer, out: Pointer,
-    PROFILE: tl.constexpr, L1: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, RUN: tl.constexpr,
+    A: Pointer, a_step: Number, B: Pointer, b_step: Number, scale: Pointer, features: Number,
+    vector: Pointer, out: Pointer, MIRROR: tl.constexpr,
+    PROFILE: tl.constexpr, L1: tl.constexpr, SIDE: tl.constexpr, WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
-    """`out[run] = K[:, run's columns] @ operand[run's columns]`."""
-    blocks = tl.cdiv(rows, HEIGHT)
-    i, run = tl.program_id(0) % blocks * HEIGHT + tl.arange(0, HEIGHT), tl.program_id(0) // blocks
-    # Past the end the last point stands in, which spares the inner loop its masks.
-    own = A + tl.minimum(i, rows - 1)[:, None]
-    sums = tl.zeros((HEIGHT, WIDTH), A.dtype.element_ty)
-    for start in range(run * RUN, tl.minimum(run * RUN + RUN, columns), WIDTH):
-        j = start + tl.arange(0, WIDTH)[None, :]
-        value, _ = PROFILE(
-            _statistic(own, a_step, B + tl.minimum(j, columns - 1), b_step, scale, features, L1)
-        )
-        sums += value * tl.load(operand + j, j < columns, 0.0)
-    tl.store(out + run * rows + i, tl.sum(sums.to(tl.float64), 1), i < rows)
+    """`out[run] = K[:, run's columns] @ vector[run's columns]`.
+
+    With `MIRROR` a square below the diagonal also fills in for its image, so each sum has one writer.
+    """
+    stripe, run = tl.program_id(0) % (a_step // SIDE), tl.program_id(0) // (a_step // SIDE)
+    if MIRROR and run > stripe:
+        return
+    i = stripe * SIDE + tl.arange(0, SIDE)
+    sums = tl.zeros((SIDE,), A.dtype.element_ty)
+    for start in range(0, SIDE, WIDTH):
+        j = run * SIDE + start + tl.arange(0, WIDTH)
+        value, _ = PROFILE(_statistic(A + i[:, None], a_step, B + j[None, :], b_step, scale, features, L1))
+        sums += tl.sum(value * tl.load(vector + j[None, :]), 1)
+        if MIRROR:
+            mirrored = tl.sum(value * tl.load(vector + i[:, None]), 0)
+            tl.store(out + stripe * a_step + j, mirrored, run < stripe)
+    tl.store(out + run * a_step + i, sums)
 
 
-@_kernel
+# Triton would compile anew for each size that is 1 or a multiple of 16.
+@triton.jit(do_not_specialize=["features", "rows", "columns"], do_not_specialize_on_alignment=["tile"])
 def _tile(
-    A: Pointer, rows: Number, a_step: Number, B: Pointer, columns: Number, b_step: Number,
-    scale: Pointer, features: Number, operand: Pointer, out: Pointer,
+    A: Pointer, a_step: Number, B: Pointer, b_step: Number, scale: Pointer, features: Number,
+    tile: Pointer, rows: Number, columns: Number, sums: Pointer,
     PROFILE: tl.constexpr, L1: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
-    """`operand = K`; or with `out`, `out[block] = sum(operand * K)` and `operand *= slope`."""
-    blocks = tl.cdiv(columns, WIDTH)
+    """`tile = K`; or with `sums`, `sums[block] = sum(tile * K)` and `tile *= slope`."""
+    blocks = b_step // WIDTH
     i = tl.program_id(0) // blocks * HEIGHT + tl.arange(0, HEIGHT)[:, None]
     j = tl.program_id(0) % blocks * WIDTH + tl.arange(0, WIDTH)[None, :]
-    statistic = _statistic(
-        A + tl.minimum(i, rows - 1), a_step, B + tl.minimum(j, columns - 1), b_step, scale, features, L1
-    )
+    statistic = _statistic(A + i, a_step, B + j, b_step, scale, features, L1)
     value, slope = PROFILE(statistic)
-    entries, inside = operand + i * columns + j, (i < rows) & (j < columns)
-    if out is None:
+    entries, inside = tile + i * columns + j, (i < rows) & (j < columns)
+    if sums is None:
         tl.store(entries, value, inside)
     else:
         weights = tl.load(entries, inside, 0.0)
-        tl.store(out + tl.program_id(0), tl.sum(weights * value))
+        tl.store(sums + tl.program_id(0), tl.sum(weights * value))
         tl.store(entries, tl.where(statistic > 0, weights * slope, 0.0), inside)
+
+
+def _panels(points: torch.Tensor, multiple: int) -> torch.Tensor:
+    """(features, count) from (count, features), with zeros up to a multiple of the count."""
+    out = points.new_zeros((points.shape[1], triton.cdiv(len(points), multiple) * multiple))
+    if out.numel() >= 2**31:
+        raise MemoryError("A GPU takes fewer than 2^31 coordinates at once: use fewer rows, or device='cpu'.")
+    out[:, : len(points)] = points.T
+    return out
 
 
 @dataclass(frozen=True)
@@ -119,49 +124,48 @@ class Fused:
 
     def values(self, A: torch.Tensor, B: torch.Tensor) -> torch.Tensor:
         tile = A.new_empty((len(A), len(B)), dtype=torch.float64)
-        self._launch(_tile, self._blocks(A, B), _TILE_BLOCK, A, B, tile, None)
+        self._over_tile(A, B, tile, None)
         return tile
 
     def weigh_slopes(self, A: torch.Tensor, B: torch.Tensor, W: torch.Tensor) -> torch.Tensor:
         """Return `sum(W * K)`, and multiply the contiguous W by the slopes, or by zero at no distance."""
-        sums = W.new_empty(self._blocks(A, B))
-        self._launch(_tile, len(sums), _TILE_BLOCK, A, B, W, sums)
+        sums = W.new_empty(self._blocks(W))
+        self._over_tile(A, B, W, sums)
         return sums.sum()
 
     def product(self, A: torch.Tensor, B: torch.Tensor, vector: torch.Tensor, room: int) -> torch.Tensor:
-        """`K @ vector` in float64, with at most `room` partial sums at a time."""
-        runs, pieces = triton.cdiv(len(B), _RUN), []
-        for rows in spans(len(A), room // runs):
-            sums = A.new_empty((runs, rows.stop - rows.start), dtype=torch.float64)
-            programs = runs * triton.cdiv(sums.shape[1], _PRODUCT_BLOCK[0])
-            self._launch(_product, programs, _PRODUCT_BLOCK, A[rows], B, vector, sums, RUN=_RUN)
-            pieces.append(sums.sum(dim=0))
-        return torch.cat(pieces)
+        """`K @ vector` in float64, with about `room` partial sums at a time."""
+        columns, padded, pieces = _panels(B, _SIDE), _panels(vector[:, None], _SIDE), []
+        runs, block = columns.shape[1] // _SIDE, (_SIDE, 32 // A.itemsize)
+        stripes = spans(len(A), triton.cdiv(room // runs + 1, _SIDE) * _SIDE)
+        mirror = A is B and len(stripes) == 1
+        for stripe in stripes:
+            rows = columns if mirror else _panels(A[stripe], _SIDE)
+            sums = A.new_empty((runs, rows.shape[1]))
+            self._launch(_product, sums.numel() // _SIDE, block, rows, columns, padded, sums, mirror)
+            pieces.append(sums.sum(dim=0, dtype=torch.float64))
+        return torch.cat(pieces)[: len(A)]
 
     @staticmethod
-    def _blocks(A: torch.Tensor, B: torch.Tensor) -> int:
-        return triton.cdiv(len(A), _TILE_BLOCK[0]) * triton.cdiv(len(B), _TILE_BLOCK[1])
+    def _blocks(tile: torch.Tensor) -> int:
+        return prod(map(triton.cdiv, tile.shape, _TILE_BLOCK))
+
+    def _over_tile(
+        self, A: torch.Tensor, B: torch.Tensor, tile: torch.Tensor, sums: torch.Tensor | None
+    ) -> None:
+        rows, columns = _panels(A, 2 * _TILE_BLOCK[0]), _panels(B, _TILE_BLOCK[1])
+        self._launch(_tile, self._blocks(tile), _TILE_BLOCK, rows, columns, tile, *tile.shape, sums)
 
     def _launch(
         self,
         routine: Any,
         programs: int,
-        block: tuple[int, int, int],
+        block: tuple[int, int],
         A: torch.Tensor,
         B: torch.Tensor,
-        *arrays: torch.Tensor | None,
-        **constants: int,
+        *rest: Any,
     ) -> None:
-        points = [item for side in (A, B) for item in (side, len(side), side.stride(1))]
+        points = A, A.shape[1], B, B.shape[1], self.scale, len(A)
         formula = _compiled(self.kernel.formula), self.kernel.pairing is ABSOLUTE_DISTANCE
         with _launching, torch.cuda.device(A.get_device()):
-            routine[(programs,)](
-                *points,
-                self.scale,
-                A.shape[1],
-                *arrays,
-                *formula,
-                *block[:2],
-                num_warps=block[2],
-                **constants,
-            )
+            routine[(programs,)](*points, *rest, *formula, *block, num_warps=4)
