@@ -6,7 +6,7 @@ from benchmarks.data import generate_split
 from benchmarks.measure import best_time
 from benchmarks.suite import Case, Contender, Metrics, Suite, Task
 
-COLUMNS, TEST_ROWS, PARTITIONS, WORKERS = 10, 10_000, 8, 2
+COLUMNS, TEST_ROWS, PARTITIONS, WORKERS, FITS = 10, 10_000, 8, 2, 2
 
 
 def measure(task: Task, workers: int) -> Metrics:
@@ -27,7 +27,7 @@ def measure(task: Task, workers: int) -> Metrics:
             data = dask.persist(da.from_array(split.X, (rows, -1)), da.from_array(split.y, rows))
             wait(data)
         # The first fit also loads libraries and compiled code, in each worker.
-        fit_s, _ = best_time(lambda: model.fit(*data), at_least=3)
+        fit_s, _ = best_time(lambda: model.fit(*data), at_least=FITS)
         metrics = {
             "fit_s": fit_s,
             "iterations": model.n_iter_,
@@ -35,13 +35,13 @@ def measure(task: Task, workers: int) -> Metrics:
         }
         if client:
             sent = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-            metrics["MB sent per fit"] = sum(sent.values()) / 3e6
+            metrics["MB sent per fit"] = sum(sent.values()) / FITS / 1e6
     return metrics
 
 
 SUITE = Suite(
     description=f"KernelRidge on generated rows of {COLUMNS} columns: in memory on {WORKERS} threads, and "
-    f"in {PARTITIONS} partitions on {WORKERS} single-thread Dask workers. The best of three fits.",
+    f"in {PARTITIONS} partitions on {WORKERS} single-thread Dask workers. The better of two fits.",
     cases=[
         Case("generated", 1_000_000, "nystrom", {"approximation": "nystrom", "rank": 1000}, generated=True),
         Case("generated", 40_000, "exact", generated=True),

@@ -8,15 +8,17 @@ def start_cluster():
     """Starts clusters of single-thread worker processes on loopback."""
 
     def start(workers):
-        return LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            silence_logs=50,
-            # Without a dashboard the scheduler still serves its health page, by default on a fixed port.
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        )
+        # A worker tries to reach a dead one for this long before Dask recomputes what that one held.
+        with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
+            return LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                silence_logs=50,
+                # Without a dashboard the scheduler still serves its health page, by default on a fixed port.
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            )
 
     return start
 

@@ -81,22 +81,20 @@ def test_a_task_on_a_worker_uses_one_thread(client):
 
 
 def test_rows_beyond_the_budget_are_read_again_and_not_held():
-    alive, most = set(), []
+    alive, held = weakref.WeakValueDictionary(), []
 
-    def read(block, block_id=None):
-        block = block.copy()
-        alive.add(block_id)
-        weakref.finalize(block, alive.discard, block_id)
-        most.append(len(alive))
-        return block
+    def read(number):
+        values = alive[len(held)] = FRAME.to_numpy()[100 * number :][:100].copy()
+        held.append(len(alive))
+        return pd.DataFrame(values, columns=FRAME.columns, copy=False)
 
-    wide = np.tile(X, (8, 1))
-    source = da.from_array(wide, (600, 4)).map_blocks(read, meta=X[:0])
-    model = nystrom(rank=20, max_memory="2MB").fit(source, np.tile(Y, (8, 1)))
-    assert len(most) > 3 * source.npartitions
-    assert max(most) <= source.npartitions / 4
-    in_memory = nystrom(landmarks=model.X_fit_).fit(wide, np.tile(Y, (8, 1)))
-    np.testing.assert_allclose(model.predict(X_TEST), in_memory.predict(X_TEST), atol=1e-6)
+    read.__dask_tokenize__ = lambda: "read"
+    frame = dd.from_map(read, range(30), meta=FRAME[:0])
+    model = nystrom(rank=20, max_memory="400kB").fit(frame[list("abcd")], frame.y)
+    assert len(held) > 3 * 30
+    assert max(held) <= 3  # the partitions of one block
+    in_memory = nystrom(landmarks=model.X_fit_).fit(X, FRAME.y)
+    np.testing.assert_allclose(model.dual_coef_, in_memory.dual_coef_, atol=1e-6)
 
 
 def test_parquet_frames_keep_their_names_and_their_order(anywhere, tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from ridgewise.engines.cluster.scheduler import on_worker
+from ridgewise.engines.cluster.workers import on_worker, with_tiles_reused
 from ridgewise.engines.threads import thread_count
 
 
@@ -25,7 +25,9 @@ def lazy_result(estimator: Any, method: str, X: Any, options: dict[str, Any]) ->
     spread = _over_array if hasattr(X, "rechunk") else _over_frame
 
     def result(options: dict[str, Any]) -> Any:
-        return spread(partial(_call, method, options, empty, X.npartitions), X, model, empty)
+        return spread(
+            partial(with_tiles_reused, _call, method, options, empty, X.npartitions), X, model, empty
+        )
 
     if options.get("return_std"):
         return result({}), result(options)

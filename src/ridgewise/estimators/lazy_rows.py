@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_array
 
 from ridgewise.engines import Engine
 from ridgewise.engines.cluster.scheduler import Cluster
+from ridgewise.engines.cluster.workers import with_tiles_reused
 from ridgewise.estimators.borrowed import Loan
-from ridgewise.estimators.common import checked_targets, checked_weights
+from ridgewise.estimators.common import checked_targets, checked_weights, log
 from ridgewise.estimators.lazy_data import Batch, LazyData, rows_at
 from ridgewise.solvers.problem import Problem
 from ridgewise.solvers.rows import Block, Job
@@ -57,6 +58,7 @@ class LazyRows:
         Y, weights = np.vstack([each.Y for each in surveys]), np.hstack([each.weights for each in surveys])
         self.count, self.total_weight = int(self._counts.sum()), float(weights.sum())
         self.output_shape, self.offset = surveys[0].output_shape, np.zeros(Y.shape[1])
+        self._passes = 0
         self._checksums = [survey.checksum for survey in surveys]
         self.mean, self.scale = _mean(Y, weights), target_scale(Y, weights)
 
@@ -67,7 +69,9 @@ class LazyRows:
             self._block_engine.threads = 1
 
     def sum(self, job: Job) -> tuple[np.ndarray, ...]:
-        run = partial(_run, job, self._block_engine, self.offset)
+        self._passes += 1
+        log.info("Pass %d over %s rows", self._passes, f"{self.count:,}")
+        run = partial(with_tiles_reused, _run, job, self._block_engine, self.offset)
         return self._blocks.map("job", run, range(len(self._blocks))).sum()
 
     def sample(self, count: int, rng: np.random.Generator) -> Block:

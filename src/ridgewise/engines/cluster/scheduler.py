@@ -14,9 +14,11 @@ from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.task_spec import DataNode
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker, get_worker, wait
+from distributed import Client, Future, KilledWorker, wait
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
+
+from ridgewise.engines.cluster.workers import with_tiles_reused
 
 Graph = dict[Any, Any]
 _PATIENCE = "distributed.comm.timeouts.connect"
@@ -24,12 +26,6 @@ _PATIENCE = "distributed.comm.timeouts.connect"
 
 def new_name(purpose: str) -> str:
     return f"ridgewise-{purpose}-{uuid4().hex}"
-
-
-def on_worker() -> bool:
-    with suppress(ValueError):
-        return get_worker() is not None
-    return False
 
 
 class LocalScheduler:
@@ -88,7 +84,11 @@ class Cluster:
         worker = threads[turn % len(threads)] if threads else None
         with self.explained():
             return self.client.submit(
-                *call, key=new_name(purpose), workers=worker, allow_other_workers=worker is not None
+                with_tiles_reused,
+                *call,
+                key=new_name(purpose),
+                workers=worker,
+                allow_other_workers=worker is not None,
             )
 
     def gather(self, futures: list[Future]) -> list[Any]:
