@@ -91,16 +91,17 @@ def tuning_path(model: Any, ax: "Axes | None" = None) -> "Axes":
     check_is_fitted(model)
     history = model.tuning_history_
     ax = _axes(ax, "Tuning path", "evaluation", "validation loss")
-    stages = np.array([step["stage"] for step in history])
+    # A race's runners share a colour: "race: Gaussian" is the stage "race".
+    stages = np.array([step["stage"].partition(":")[0] for step in history])
     losses = np.array([step["loss"] for step in history], dtype=float)
     kept = np.array([step["kept"] for step in history], dtype=bool)
     steps = np.arange(1, len(history) + 1)
-    for stage in dict.fromkeys(stages):
+    for stage in dict.fromkeys(stages[kept]):
         # Gaps keep a stage that is entered twice from being joined across the others.
-        ax.plot(steps, np.where(stages == stage, losses, np.nan), ".-", linewidth=1, label=stage)
+        ax.plot(steps, np.where(kept & (stages == stage), losses, np.nan), ".-", linewidth=1, label=stage)
     if history:
-        ax.plot(steps[kept], losses[kept], "o", color="black", fillstyle="none", linestyle="", label="kept")
-        ax.legend(frameon=False, fontsize="small", ncols=1 + len(set(stages)) // 6)
+        ax.plot(steps[~kept], losses[~kept], ".", color=_GREY, alpha=0.5, markersize=3, label="dropped")
+        ax.legend(frameon=False, fontsize="small", ncols=1 + len(set(stages[kept])) // 5)
         ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     finite = losses[np.isfinite(losses)]
     if len(finite) and finite.max() > 10 * finite.min() > 0:

@@ -217,7 +217,6 @@ def test_classification(tmp_path):
     assert report_of(model, tmp_path)[1] == 4
 
 
-@pytest.mark.xfail(raises=AttributeError, strict=True, reason="the classifier has no audit method")
 def test_auditing_a_classifier(tmp_path):
     data, model = write(houses(60, 0), tmp_path / "a.csv"), tmp_path / "model"
     assert run("fit", data, "--target", "zone", "-o", model).status == 0

@@ -89,8 +89,10 @@ def test_importances_are_sorted_and_labelled():
 
 def test_tuning_path_marks_what_was_kept():
     ax = drawn(plots.tuning_path, regressor())
-    assert [line.get_label() for line in ax.lines] == ["families", "length scales", "kept"]
-    assert_array_equal(ax.lines[-1].get_data(), [[2, 8], [0.5, 0.1]])
+    assert [line.get_label() for line in ax.lines] == ["families", "length scales", "dropped"]
+    kept = [(x, y) for line in ax.lines[:-1] for x, y in zip(*line.get_data(), strict=True) if np.isfinite(y)]
+    assert kept == [(2, 0.5), (8, 0.1)]
+    assert not {2, 8} & set(ax.lines[-1].get_xdata())
 
 
 def test_rank_curve_on_a_new_figure():

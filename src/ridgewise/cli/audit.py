@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
+from ridgewise.tables.categories import find_levels
+
 from .evaluate import class_indices
 from .fit import target_values, training_rows, weight_values
 from .predict import by_output, output_names
@@ -23,7 +25,7 @@ def audit_files(
         X_test = pa.concat_tables([data.features(batch, len(cells)) for batch, cells in data.batches()])
     with open_for(model, train, options, labelled=True, targets=targets) as data:
         schema = data.schema
-        extra = {name: schema.readings[name] for name in (schema.weight, schema.time) if name}
+        extra = {name: schema.readings[name] for name in (schema.weight, schema.group, schema.time) if name}
         table = pa.concat_tables([batch for batch, _ in data.batches(extra)])
     table = training_rows(table, data.targets, schema.time)
     if schema.rows not in (None, len(table)):
@@ -42,7 +44,8 @@ def audit_files(
     else:
         y, names, predicted = target_values(table, data.targets), data.targets, model.predict(X_test)
     weights = weight_values(table, schema.weight) if schema.weight else None
-    result = model.audit(data.features(table, len(table)), y, X_test, sample_weight=weights)
+    groups = find_levels(table[schema.group].combine_chunks())[2] if schema.group else None
+    result = model.audit(data.features(table, len(table)), y, X_test, weights, groups)
 
     brackets = {
         "prediction": predicted,

@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable
+from copy import copy
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 @cache
 def _blas(name: str, arguments: int) -> Any:
     """A routine of SciPy's BLAS, called without the GIL and on strided blocks, as its wrappers cannot."""
-    capsule = cython_blas.__pyx_capi__[name]  # type: ignore[attr-defined]
+    capsule = cython_blas.__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -35,7 +36,9 @@ def _divide(block: np.ndarray, lower: np.ndarray, transposed: bool) -> None:
     options = b"L", b"U", b"T" if transposed else b"N", b"N"
     name, number = ("strsm", ctypes.c_float) if block.dtype == np.float32 else ("dtrsm", ctypes.c_double)
     one = ctypes.byref(number(1))
-    _blas(name, 11)(*options, columns, rows, one, lower.ctypes.data, lower_step, block.ctypes.data, block_step)
+    _blas(name, 11)(
+        *options, columns, rows, one, lower.ctypes.data, lower_step, block.ctypes.data, block_step
+    )
 
 
 class Cholesky:
@@ -45,12 +48,17 @@ class Cholesky:
     """
 
     def __init__(
-        self, engine: "Engine", size: int, tile: Callable[[slice, slice], np.ndarray], shift: Any = 0.0, dtype: Any = np.float64
+        self,
+        engine: "Engine",
+        size: int,
+        tile: Callable[[slice, slice], np.ndarray],
+        shift: Any = 0.0,
+        dtype: Any = np.float64,
     ) -> None:
         """Factor the matrix plus `shift` on its diagonal."""
         self.engine, self.size, self.dtype = engine, size, dtype
         factor_corner = lapack.get_lapack_funcs("potrf", dtype=dtype)
-        height = TILE_ROWS if size > 3000 else TILE_ROWS // 2
+        height = TILE_ROWS // 2 if TILE_ROWS < size <= 3000 else TILE_ROWS
         self._spans, self._stripes = spans(size, height), triangle(size, height, dtype)
         shifts = np.broadcast_to(shift, size)
         finished = [threading.Event() for _ in self._spans]
@@ -89,6 +97,11 @@ class Cholesky:
         """Factor a dense matrix, of which only the lower triangle is read."""
         return cls(engine, len(matrix), lambda rows, columns: matrix[rows, columns], shift)
 
+    def astype(self, dtype: Any) -> "Cholesky":
+        other = copy(self)
+        other.dtype, other._stripes = dtype, [stripe.astype(dtype, copy=False) for stripe in self._stripes]
+        return other
+
     def diagonal(self) -> np.ndarray:
         return np.concatenate([stripe.diagonal(rows.start) for rows, stripe in self._pairs()])
 
@@ -96,7 +109,7 @@ class Cholesky:
         return list(zip(self._spans[first:], self._stripes[first:], strict=True))
 
     def whiten(self, vectors: np.ndarray, first: int = 0) -> np.ndarray:
-        """Replace each row v of a C array of the factor's type by `inv(L) v`; it is zero before stripe `first`."""
+        """Replace each row v, zero before stripe `first`, by `inv(L) v`. They have the factor's type."""
         start = self._spans[first].start
         for rows, stripe in self._pairs(first):
             if rows.start > start:

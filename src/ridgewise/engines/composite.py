@@ -12,7 +12,7 @@ import numpy as np
 from ridgewise.engines.operator import Gradient, Index, KernelOperator, Multiplier, add_parameters, spans
 from ridgewise.engines.weights import LocalWeights, Weights
 from ridgewise.kernels import Sum
-from ridgewise.kernels.base import Opaque, prefixed
+from ridgewise.kernels.base import Opaque, Parameters, prefixed
 from ridgewise.kernels.mapped import Mapped, dense
 
 if TYPE_CHECKING:
@@ -73,11 +73,11 @@ class _Composite(KernelOperator):
         return rows, columns
 
     def _merge(self, gradients: list[Gradient], weights: Any, value: float) -> Gradient:
-        parameters = {}
+        parameters: Parameters = {}
         for name, gradient, weight in zip(self.kernel.parts(), gradients, weights, strict=True):
             parameters |= prefixed(name, {key: weight * each for key, each in gradient.parameters.items()})
-        rows = sum(weight * each.rows for weight, each in zip(weights, gradients, strict=True))
-        columns = sum(weight * each.columns for weight, each in zip(weights, gradients, strict=True))
+        rows = np.tensordot(weights, [each.rows for each in gradients], 1)
+        columns = np.tensordot(weights, [each.columns for each in gradients], 1)
         return Gradient(value, parameters, rows, columns)
 
 

@@ -1,5 +1,6 @@
 """The operator of stationary kernels: fused and compiled when the job is large enough to pay."""
 
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from ridgewise.engines.distances import WIDE, expanded_squared_distances
 from ridgewise.engines.elementary import ElementaryOperator, Pull
-from ridgewise.engines.operator import ROUNDING, Multiplier
+from ridgewise.engines.operator import ROUNDING, Multiplier, spans
 from ridgewise.engines.weights import Tile
 from ridgewise.kernels.base import Parameters
 from ridgewise.kernels.mapped import dense
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
 _SAFE_REACH = 32.0
 # Past this many length scales float32 coordinates cannot tell neighbours apart.
 _SINGLE_REACH = 1e3
-# Expanding |a - b|^2 halves the work and errs by eps * |a|^2. A smooth kernel can afford that up to
-# this squared radius, by bytes per number; float32 is only used for iterating, so it affords more.
-_EXPANDABLE = {4: 64.0, 8: 48.0}
+# Expanding |a - b|^2 halves the work, and for close points errs by eps * |a|^2. A smooth kernel
+# can afford that for points up to this squared norm.
+_EXPANDABLE = 48.0
 # Sparse points with more entries than this are multiplied faster as dense ones.
 _DENSE_ENOUGH = 0.05
 
@@ -66,15 +67,12 @@ class StationaryOperator(ElementaryOperator):
         if self._expands:
             self.rounding *= 8
         scale = np.empty(0, dtype) if self.scale is None else self.scale
-        self._exact_form = self._fast_form = PROFILES.index(kernel.formula), False, scale
+        self._exact_form = self._fast_form = PROFILES.index(kernel.formula), 0.0, scale
         if self.scale is None and not self._expands and kernel.smoothness > 1 and self.B.shape[1] > 2:
-            radius = float(np.vecdot(self.B, self.B).max())
-            if radius <= _EXPANDABLE[dtype.itemsize]:
-                self._fast_form = self._exact_form[0], True, scale
-                self.rounding *= max(1.0, radius / 16)
+            self._fast_form = self._exact_form[0], _EXPANDABLE, scale
+            self.rounding *= float(np.clip(np.vecdot(self.B, self.B).max() / 16, 1, _EXPANDABLE / 16))
             # Tiles get factored or stored, so they take the shortcut only where it costs no accuracy.
-            if dtype == np.float32 and radius <= 16:
-                self._exact_form = self._fast_form
+            self._exact_form = self._exact_form[0], 16.0 * (dtype == np.float32), scale
 
     def _centre(self, kernel: Stationary, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -117,8 +115,27 @@ class StationaryOperator(ElementaryOperator):
             sweeps.blocks(self._exact_form, *_batched(dense(A), dense(B), out))
         return out
 
+    @property
+    def _sweeps_directly(self) -> bool:
+        return not (self._expands or sparse.issparse(self.B)) and self.engine.compiles(self.work)
+
+    def normal_product(self, V: np.ndarray, weights: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
+        if not self._sweeps_directly:
+            return super().normal_product(V, weights, Y)
+        from ridgewise.engines.compiled import sweeps
+
+        by_output = np.array(V.T, self.dtype, order="C")
+
+        def pull(rows: slice) -> np.ndarray:
+            own, total = np.array(weights[rows]), np.zeros(V.shape)
+            errors = np.zeros((len(own), V.shape[1])) if Y is None else np.array(-Y[rows], order="C")
+            sweeps.normal_product(self._fast_form, self.A[rows], self.B, by_output, own, errors, total)
+            return total
+
+        return reduce(np.add, self.engine.map(pull, spans(self.shape[0], 4096)))
+
     def multiplier(self, V: np.ndarray) -> Multiplier:
-        if self._expands or sparse.issparse(self.B) or not self.engine.compiles(self.work):
+        if not self._sweeps_directly:
             return super().multiplier(V)
         from ridgewise.engines.compiled import sweeps
 

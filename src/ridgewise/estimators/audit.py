@@ -52,7 +52,7 @@ def _reference(exact: KernelRidge, X: Any, y: Any, sample_weight: Any) -> Kernel
     return clone(exact).fit(X, y, sample_weight)
 
 
-def _bracket(predictions: Any, exact: np.ndarray, bound: np.ndarray) -> Audit:
+def bracket(predictions: Any, exact: np.ndarray, bound: np.ndarray) -> Audit:
     predictions = check_array(predictions, ensure_2d=False, dtype=np.float64, input_name="predictions")
     if len(predictions) != len(exact) or predictions.size != exact.size:
         raise ValueError(
@@ -79,7 +79,7 @@ def audit(
     most `2 * tol * std(y)` wide if it converges. A precomputed kernel passes `diagonal`.
     """
     reference = _reference(exact, X, y, sample_weight)
-    return _bracket(predictions, reference.predict(X_test), reference.error_bound(X_test, diagonal=diagonal))
+    return bracket(predictions, reference.predict(X_test), reference.error_bound(X_test, diagonal=diagonal))
 
 
 def rank_curve(
@@ -105,7 +105,7 @@ def rank_curve(
             basis = Basis.spanning(engine, kernel, model.X_fit_)
             gram_error = _spectral_norm(whole, engine.operator(kernel, points, basis.landmarks), basis.factor)
             misfit = ((model.predict(X) - fitted) ** 2).reshape(size, -1).mean(axis=1)
-            test_error = _bracket(model.predict(X_test), at_test, bound).error_upper.max()
+            test_error = bracket(model.predict(X_test), at_test, bound).error_upper.max()
             errors.append((gram_error / largest, np.sqrt(np.average(misfit, weights=weights)), test_error))
     return RankCurve(ranks, *np.array(errors).T)
 

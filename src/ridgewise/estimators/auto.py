@@ -7,17 +7,18 @@ from typing import Any, ClassVar
 
 import narwhals as nw
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ridgewise.estimators.auto_choice import Approximations, Choice, choose_exact
 from ridgewise.estimators.auto_rows import MergedRows, runs_forward, user_splits
-from ridgewise.estimators.common import Estimator, log, will_retry
+from ridgewise.estimators.common import Estimator, checked_weights, log, will_retry
 from ridgewise.estimators.kernel_ridge import KernelRidge
 from ridgewise.kernels import Gaussian, Kernel, Laplacian
 from ridgewise.tables import TableEncoder
-from ridgewise.tuning.importances import sensitivities
+from ridgewise.tuning.importances import importances
 from ridgewise.tuning.losses import Loss
 from ridgewise.tuning.objectives import Task
 from ridgewise.tuning.refiner import Refiner
@@ -101,7 +102,7 @@ class AutoEstimator(Estimator):
     ) -> None:
         """`y` is as the user gave it, `labels` is what a splitter stratifies by, and Y is regressed on."""
         deadline, seed = time.monotonic() + (self.max_time or np.inf), self._seed()
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         if self.kernel is not None and not self.kernel.positive_semidefinite:
             raise ValueError("Tuning needs a positive semidefinite kernel; KernelRidge takes any other.")
         objective, cv = self.objective, self.cv
@@ -115,11 +116,10 @@ class AutoEstimator(Estimator):
         rng, regression = np.random.default_rng(seed), self.__sklearn_tags__().estimator_type == "regressor"
         with self._progress(), self._engine(_EVALUATIONS) as engine:
             log.info("Encoding the table")
-            encoder = TableEncoder(random_state=seed)
-            rows = MergedRows.of(
-                encoder.fit_transform(X, Y, weights, groups, runs_forward(splits)), Y, weights
-            )
+            encoder, self._ordered = TableEncoder(random_state=seed), runs_forward(splits)
+            rows = MergedRows.of(encoder.fit_transform(X, Y, weights, groups, self._ordered), Y, weights)
             self._adopt(encoder, y)
+            self._grouped = groups is not None
             share = rows.weights / rows.weights.max()
             centre = rows.Y[0] + np.average(rows.Y - rows.Y[0], axis=0, weights=share)
             spread = target_scale(rows.Y, rows.weights)
@@ -131,22 +131,21 @@ class AutoEstimator(Estimator):
                 share / share.mean(),
                 self._loss(centre),
                 regression,
+                rows.copies if rows.recur else None,
             )
             plan, refine = rows.plan(splits, rng), Refiner(len(rows.Y), deadline)
             choice = self._choose(Search(task, plan, refine, objective, self.tol))
             self.tuning_history_, self.approximation_ = refine.history, choice.approximation
             model = self._solve(rows, choice, self.tol * spread, (weights[weights > 0] == 1).all(), rng)
             self._publish(model)
-            by_column = np.bincount(
-                encoder.sources_, sensitivities(task, choice.kernel, choice.alpha, rng), self.n_features_in_
+            self.feature_importances_ = importances(
+                task, choice.kernel, choice.alpha, encoder.sources_, self.n_features_in_
             )
-            by_column = np.sqrt(by_column) if by_column.any() else np.ones(self.n_features_in_)
-            self.feature_importances_ = by_column / by_column.sum()
             self._calibrate(Outcome(rows, task, plan, choice, centre, scale))
 
     def _adopt(self, encoder: TableEncoder, y: Any) -> None:
         self.preprocessor_, self.n_features_in_ = encoder, encoder.n_features_in_
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(encoder, "feature_names_in_"):
             self.feature_names_in_ = encoder.feature_names_in_
         named = nw.from_native(y, allow_series=True, pass_through=True)
@@ -168,8 +167,10 @@ class AutoEstimator(Estimator):
         self.model_ = model
 
     def _kernel_ridge(self, alpha: float, **options: Any) -> KernelRidge:
-        shared = {name: getattr(self, name) for name in ("tol", "max_memory", "n_jobs", "device")}
-        return KernelRidge(alpha, **shared | {"random_state": self._seed()} | options)
+        shared: dict[str, Any] = {
+            name: getattr(self, name) for name in ("tol", "max_memory", "n_jobs", "device")
+        }
+        return KernelRidge(alpha, random_state=self._seed(), **shared | options)
 
     def _exact_rows(self) -> int:
         engine = self._engine()
@@ -228,6 +229,22 @@ class AutoEstimator(Estimator):
         )
         return self.model_
 
+    def _exact(
+        self, X: Any, Y: np.ndarray, X_test: Any, sample_weight: Any, groups: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Predictions of the exact model of the tuned problem, with their error bounds."""
+        test, weights = self._encoded(X_test), checked_weights(sample_weight, Y)
+        # Categories with many levels were encoded without each row's own target. On the same rows,
+        # fitting the encoder again repeats that; other rows are simply transformed.
+        encoder = clone(self.preprocessor_)
+        encoded = encoder.fit_transform(X, Y, weights, groups, self._ordered)
+        if not np.array_equal(encoder.transform(X_test), test):
+            encoded = self._encoded(X)
+        elif self._grouped and groups is None and not np.array_equal(encoded, self._encoded(X)):
+            raise ValueError("The model's categories were encoded by group: pass the same groups to audit.")
+        exact = self._kernel_ridge(self.alpha_, kernel=self.kernel_, center_y=True).fit(encoded, Y, weights)
+        return exact.predict(test), exact.error_bound(test)
+
     def _bound(self, X: Any) -> np.ndarray:
         return self._model().error_bound(self._encoded(X)) + (0 if self.approximation_ is None else np.inf)
 
@@ -237,7 +254,7 @@ def _remembering(choice: Choice, rows: MergedRows) -> Choice:
 
     Part of the ridge becomes a kernel of almost no range. Unseen points cannot tell the two apart.
     """
-    if len(rows.Y) < 200 or not 0.05 < np.mean(rows.copies > 1) < 0.9 or choice.alpha < 1e-3:
+    if not rows.recur or choice.alpha < 1e-3:
         return choice
     nugget = Laplacian(length_scale=0.03)
     return replace(choice, kernel=choice.kernel + 0.75 * choice.alpha * nugget, alpha=choice.alpha / 4)

@@ -70,9 +70,7 @@ class Approximations:
     def _loss(self, choice: Choice) -> float:
         if choice.check is None:
             return np.inf
-        loss = self.search.task.score(choice.check, self.search.plan.check).value
-        log.debug("%s: check %.4f", choice.approximation, np.exp(loss))
-        return loss
+        return self.search.task.score(choice.check, self.search.plan.check).value
 
     def _local(self, space: Space) -> Choice:
         kernel, alpha = LocalSearch(self.search).run(space)
@@ -88,7 +86,7 @@ class Approximations:
         return self._validated(Choice(space.kernel, space.alpha, approximation="nystrom", options=options))
 
     def _hope(self, space: Space) -> float:
-        """An optimistic loss for an exact model of as many rows as are affordable, from its learning curve."""
+        """An optimistic loss for an exact model of all the affordable rows, from its learning curve."""
         few, more = (self.search.verdict(space, rows).loss for rows in (1000, 3000))
         return more - max(few - more, 0.0) * np.log(max(self.exact_rows / 3000, 1)) / np.log(3)
 
@@ -103,7 +101,6 @@ class Approximations:
         if wanted == "nystrom" or not search.can_check:
             return self._nystrom(self._global(space))
         candidates, hope = [self._local(space)] if has_metric else [], self._hope(space)
-        log.debug("hope %.4f", np.exp(hope))
         if not candidates or (hope < self._loss(candidates[0]) and not search.refine.out_of_time):
             space = self._global(space)
             candidates.append(self._nystrom(space))

@@ -8,6 +8,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from ridgewise.estimators import lazy
+from ridgewise.estimators.audit import Audit, bracket
 from ridgewise.estimators.auto import AutoEstimator, Outcome
 from ridgewise.estimators.auto_baselines import held_out_errors
 from ridgewise.estimators.common import checked_weights, require_targets
@@ -75,15 +76,25 @@ class AutoKernelRidgeClassifier(ClassifierMixin, AutoEstimator):
         """Logits by class, or for two classes the log odds of the second."""
         if lazy.is_lazy(X):
             return lazy.map_partitions(self, "decision_function", X)
-        logits = self._logits(X)
-        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+        return _decision(self._logits(X))
 
     def error_bound(self, X: Any) -> np.ndarray:
-        """An upper bound on how far `decision_function` is from that of exact KRR; inf for an approximation."""
+        """A bound on how far `decision_function` is from that of exact KRR; inf for an approximation."""
         if lazy.is_lazy(X):
             return lazy.map_partitions(self, "error_bound", X)
-        bound = self._bound(X) * self._link.slopes.max()
+        return self._decision_bound(self._bound(X))
+
+    def _decision_bound(self, score_bound: np.ndarray) -> np.ndarray:
+        bound = score_bound * self._link.slopes.max()
         return bound.sum(axis=1) if bound.shape[1] == 2 else bound
+
+    def audit(self, X: Any, y: Any, X_test: Any, sample_weight: Any = None, groups: Any = None) -> Audit:
+        """Bracket the distance from `decision_function` to that of exact KRR on the training rows X, y."""
+        decisions, indicators = self.decision_function(X_test), _checked_labels(y)[:, None] == self.classes_
+        if not indicators.any(axis=1).all():
+            raise ValueError("y has classes that the model was not fitted on: pass its training rows.")
+        exact, bound = self._exact(X, indicators.astype(np.float64), X_test, sample_weight, groups)
+        return bracket(decisions, _decision(self._link.logits(exact)), self._decision_bound(bound))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         if lazy.is_lazy(X):
@@ -97,10 +108,14 @@ class AutoKernelRidgeClassifier(ClassifierMixin, AutoEstimator):
         return self.classes_[likeliest]
 
 
+def _decision(logits: np.ndarray) -> np.ndarray:
+    return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+
+
 def _checked_labels(y: Any) -> np.ndarray:
     try:
         labels = column_or_1d(y, warn=True)
-        missing = np.flatnonzero((labels != labels) | np.equal(labels, None, dtype=object))
+        missing = np.flatnonzero((labels != labels) | (labels == None))  # noqa: E711 (elementwise)
     except TypeError:  # pandas' NA has no truth value
         raise ValueError("y has missing labels: leave those rows out, or label them.") from None
     if len(missing) or (labels.dtype.kind == "f" and np.isinf(labels).any()):

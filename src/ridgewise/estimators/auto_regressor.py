@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from ridgewise.estimators import lazy
-from ridgewise.estimators.audit import Audit, audit
+from ridgewise.estimators.audit import Audit, bracket
 from ridgewise.estimators.auto import AutoEstimator, Outcome
 from ridgewise.estimators.auto_baselines import held_out_errors
 from ridgewise.estimators.auto_intervals import Intervals
 from ridgewise.estimators.common import checked_targets, checked_weights
 from ridgewise.estimators.held_out import HeldOut
 from ridgewise.solvers.problem import column_norms
-from ridgewise.tuning.losses import Loss, squared_loss
+from ridgewise.tuning.losses import Loss, regression_loss
 
 
 class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
@@ -51,7 +51,7 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
         return self
 
     def _loss(self, centre: np.ndarray) -> Loss:
-        return squared_loss
+        return regression_loss
 
     def _calibrate(self, outcome: Outcome) -> None:
         rows, choice, model = outcome.rows, outcome.choice, self.model_
@@ -60,8 +60,7 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
         # The kernel has unit variance; the targets' is what a Gaussian process would infer for them.
         variance = np.ones(len(outcome.scale))
         if choice.calibration is not None:
-            whole = model.X_fit_ if choice.approximation in (None, "local") else None
-            self._intervals, spread, variance = Intervals.calibrated(outcome, whole)
+            self._intervals, spread, variance = Intervals.calibrated(outcome, model)
             held = outcome.plan.calibration
             actual, predicted, weights = (
                 rows.Y[held],
@@ -72,9 +71,14 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
             def error(guess: np.ndarray) -> np.ndarray:
                 return column_norms((guess - actual) * np.sqrt(weights / weights.sum())[:, None])
 
-            shaped = (self._shaped(each) for each in (actual, predicted))
-            errors = held_out_errors(outcome, predicted, error)
-            self.held_out_ = HeldOut(rows.origin[held], *shaped, weights, self._shaped(spread), errors)
+            self.held_out_ = HeldOut(
+                rows=rows.origin[held],
+                actual=self._shaped(actual),
+                predicted=self._shaped(predicted),
+                weights=weights,
+                spread=self._shaped(spread),
+                errors=held_out_errors(outcome, predicted, error),
+            )
         if choice.approximation is None:
             variance = np.abs(np.mean(outcome.task.Y * model.dual_coef_ / outcome.scale, axis=0))
         self._amplitude = np.sqrt(variance) * outcome.scale
@@ -83,7 +87,7 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
         return by_output.reshape(len(by_output), *self._output_shape)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predictions, and with `return_std` the Gaussian-process posterior std of the noise-free function."""
+        """Predictions, and with `return_std` the Gaussian-process posterior std of the latent function."""
         if lazy.is_lazy(X):
             return lazy.map_partitions(self, "predict", X, return_std=return_std)
         if not return_std:
@@ -112,13 +116,8 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
             half = np.inf if self._intervals is None else self._intervals.half_widths(engine, encoded, level)
         return np.stack([self._shaped(mean - half), self._shaped(mean + half)], axis=-1)
 
-    def audit(self, X: Any, y: Any, X_test: Any, sample_weight: Any = None) -> Audit:
-        """Bracket the distance from this model's predictions to exact KRR on the training rows X, y."""
-        predictions, targets = self.predict(X_test), checked_targets(self, y)
-        exact = self._kernel_ridge(self.alpha_, kernel=self.kernel_, center_y=True)
-        # Training rows are encoded as in fitting, where no row's encoding used its own target.
-        encoder = self.preprocessor_.__sklearn_clone__()
-        encoded = encoder.fit_transform(X, targets, sample_weight)
-        if not np.allclose(encoder.transform(X_test), test := self._encoded(X_test)):
-            encoded = self._encoded(X)
-        return audit(predictions, exact, encoded, targets, test, sample_weight)
+    def audit(self, X: Any, y: Any, X_test: Any, sample_weight: Any = None, groups: Any = None) -> Audit:
+        """Bracket the distance from this model's predictions to exact KRR on its training rows X, y."""
+        targets = checked_targets(self, y)
+        exact, bound = self._exact(X, targets.reshape(len(targets), -1), X_test, sample_weight, groups)
+        return bracket(self.predict(X_test), self._shaped(exact), self._shaped(bound))

@@ -36,6 +36,11 @@ class MergedRows:
         totals, copies = np.bincount(units.of_row, weights[counted]), np.bincount(units.of_row)
         return cls(X[origin], Y[origin], totals, origin, copies, position)
 
+    @property
+    def recur(self) -> bool:
+        """Whether some rows have copies and others none, so that some new rows will be copies too."""
+        return len(self.Y) >= 200 and 0.05 < float(np.mean(self.copies > 1)) < 0.9
+
     def plan(self, splits: Splits | None, rng: np.random.Generator) -> Plan:
         if splits is None:
             return Plan.shuffled(len(self.Y), rng)

@@ -4,15 +4,23 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import _check_sample_weight, check_array, check_is_fitted, check_random_state
+from sklearn.utils._param_validation import Interval, validate_parameter_constraints
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_array,
+    check_is_fitted,
+    check_random_state,
+    validate_data,
+)
 
 from ridgewise.engines import Engine
 from ridgewise.engines.devices import MissingDeviceError, engine_for, is_host
@@ -39,6 +47,21 @@ class Estimator(BaseEstimator):
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
+
+    def _validate_params(self) -> None:
+        # On a hundred rows, checking the parameters left at their defaults would take a fifth of the fit.
+        defaults = type(self).__init__.__kwdefaults__ or {}
+        changed = {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if value is not defaults.get(name, ...)
+        }
+        validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
 
     def set_params(self, **params: Any) -> Self:
         # Kernels are immutable, so `kernel__name` replaces the kernel where scikit-learn would edit it.
@@ -95,6 +118,18 @@ class Estimator(BaseEstimator):
         finally:
             log.removeHandler(handler)
             log.setLevel(level)
+
+
+def checked_points(estimator: BaseEstimator, X: Any, reset: bool, copy: bool) -> Any:
+    """X as a C-ordered float64 array or a CSR array. A plain, finite array skips the slow general check."""
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype == np.float64
+    if plain and not hasattr(estimator, "feature_names_in_") and np.isfinite(X).all():
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if estimator.n_features_in_ == X.shape[1]:
+            return np.array(X, order="C", copy=copy or None)
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C", copy=copy)
+    return sparse.csr_array(X) if sparse.issparse(X) else X
 
 
 def checked_targets(estimator: BaseEstimator, y: Any, rows: int | None = None) -> np.ndarray:

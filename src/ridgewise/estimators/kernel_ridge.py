@@ -7,17 +7,23 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ridgewise.engines import Engine
 from ridgewise.engines.operator import add_parameters
 from ridgewise.estimators import arguments, borrowed, lazy
-from ridgewise.estimators.common import Estimator, checked_targets, checked_weights, log, will_retry
+from ridgewise.estimators.common import (
+    Estimator,
+    checked_points,
+    checked_targets,
+    checked_weights,
+    log,
+    will_retry,
+)
 from ridgewise.estimators.fits.base import Fit
 from ridgewise.estimators.fits.exact import ExactFit
 from ridgewise.estimators.fits.local import LocalFit
@@ -139,7 +145,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._validate_params()
-        vars(self).pop("_fit", None)
+        self.__dict__.pop("_fit", None)
         with self._progress(), self._engine() as engine:
             fit_rows = self._fit_lazily if lazy.is_lazy(X) else self._fit_in_memory
             self._keep(*fit_rows(engine, X, y, sample_weight))
@@ -216,7 +222,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         self.intercept_ = self._offset.reshape(self._output_shape)[()]
         self.X_fit_ = fit.landmarks if isinstance(fit, NystromFit) else X
         self.certificate_ = np.full(len(scale), np.inf)
-        vars(self).pop("dual_coef_", None)
+        self.__dict__.pop("dual_coef_", None)
         if isinstance(fit, NystromFit):
             self.dual_coef_ = self._shaped(fit.coefficients)
         elif isinstance(fit, ExactFit | PrimalFit):
@@ -286,8 +292,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         )
 
     def _points(self, X: Any, reset: bool, copy: bool = False) -> Any:
-        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C", copy=copy)
-        return sparse.csr_array(X) if sparse.issparse(X) else X
+        return checked_points(self, X, reset, copy)
 
     def _test_points(self, X: Any) -> Any:
         check_is_fitted(self)

@@ -42,7 +42,7 @@ class Sum(Combination):
             raise ValueError(f"Sum has {len(self.kernels)} kernels but {len(self.weights)} weights.")
 
     def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
-        return sum(w * kernel.evaluate(X, Z) for w, kernel in zip(self.weights, self.kernels, strict=True))
+        return np.tensordot(self.weights, [kernel.evaluate(X, Z) for kernel in self.kernels], 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

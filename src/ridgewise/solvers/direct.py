@@ -19,12 +19,14 @@ class DirectSolver:
         """`checked` says whether `solve` will be called, or only the factor used."""
         operator, size = system.operator, len(system.noise)
         operator.engine.require_memory(triangle_bytes(size), f"A direct solve of {size:,} rows", _SMALLER)
-        # The residual needs each entry a second time, which is worth memory only if they are costly.
-        keep = operator.cost >= 64 and checked
+        # The residual needs each entry a second time, which is worth keeping if they are costly or few.
+        keep = checked and (operator.cost >= 64 or not operator.engine.compiles(size**2 * operator.cost))
         self.system = RidgeSystem(stored(operator, triangle_bytes(size)), system.noise) if keep else system
         self.factor: Cholesky | None
         try:
-            self.factor = Cholesky(operator.engine, size, self.system.operator.tile, system.noise, operator.dtype)
+            self.factor = Cholesky(
+                operator.engine, size, self.system.operator.tile, system.noise, operator.dtype
+            )
         except np.linalg.LinAlgError:
             self.factor = None
         if self.factor is not None and not system.noise.all():

@@ -27,7 +27,7 @@ def choose_landmarks(rows: Rows, kernel: Kernel, rank: int, how: str, seed: int)
         sample = rows.sample(rank, rng)
         return sample, np.arange(min(rank, len(sample.Y)))
     # Pivoting costs candidates * rank^2, so it looks at a sample.
-    sample = rows.sample(max(3 * rank, min(20_000, int(2e10 / rank**2))), rng)
+    sample = rows.sample(max(2 * rank, min(20_000, int(2e10 / rank**2))), rng)
     operator = engine.operator(kernel, sample.X)
     for dtype in (np.float32, np.float64):  # float32 runs out of digits early on very smooth kernels
         pivots = pivoted_cholesky(

@@ -21,12 +21,18 @@ from ridgewise.solvers.pivoted_cholesky import independent_subset
 from ridgewise.solvers.problem import Solution, column_norms
 from ridgewise.solvers.rows import Block, Rows
 
-# Sketch rows per landmark. Each iteration shrinks the error by about the root of its reciprocal.
-_OVERSAMPLING = 4
+# The fewest sketch rows per landmark, and the most entries in a sketch that has more.
+_OVERSAMPLING, _SKETCH_ENTRIES = 3, 2e7
 
 
 def nystrom_bytes(rank: int) -> float:
-    return (4 * 8 + 3 * 4 * _OVERSAMPLING) * rank**2
+    return (4 * 8 + 2 * 4 * _OVERSAMPLING) * rank**2
+
+
+def _sketch_size(rows: Rows, rank: int) -> int:
+    """An iteration shrinks the error by about sqrt(rank / size); a larger sketch costs size * rank^2."""
+    affordable = min(_SKETCH_ENTRIES, rows.engine.max_memory / 100, 100 * rows.count) / rank
+    return int(np.clip(affordable, _OVERSAMPLING * rank, 20 * rank))
 
 
 @dataclass(frozen=True)
@@ -76,22 +82,20 @@ def _pull(
     return (block.operator(kernel, landmarks, dtype).normal_product(V, block.weights, targets),)
 
 
-def _sketch(kernel: Kernel, landmarks: Any, size: int, seed: int, block: Block) -> tuple[np.ndarray]:
-    """Each row of `sqrt(W) K`, with a random sign, added to one random row of the sketch."""
+def _sketch(kernel: Kernel, landmarks: Any, size: int, seed: int, block: Block) -> tuple[np.ndarray, ...]:
+    """Each row of `sqrt(W) K` and of `sqrt(W) Y`, with a random sign, added to one random row."""
     rng = np.random.default_rng([seed, block.number])
     signed = np.sqrt(block.weights) * rng.choice([-1.0, 1.0], len(block.weights))
-    slots = np.argsort(rng.random(-(-len(signed) // size) * size))[: len(signed)] % size
-    return (block.operator(kernel, landmarks, np.float32).scattered(signed, slots, size),)
+    slots = rng.permutation(-(-len(signed) // size) * size)[: len(signed)] % size
+    targets = np.column_stack([np.bincount(slots, signed * y, size) for y in block.Y.T])
+    return block.operator(kernel, landmarks, np.float32).scattered(signed, slots, size), targets
 
 
 def _whitened_gram(basis: Basis, engine: Engine, rows: np.ndarray) -> np.ndarray:
-    whitened = np.empty(rows.shape, rows.dtype)
-
-    def whiten(part: slice) -> None:
-        whitened[part] = basis.factor.whiten(rows[part].astype(np.float64))
-
-    engine.each(whiten, spans(len(rows), 512))
-    return gram(engine, whitened)
+    """Overwrites `rows` with their whitened form."""
+    factor = basis.factor.astype(rows.dtype)
+    engine.each(lambda part: factor.whiten(rows[part]), spans(len(rows), 512))
+    return gram(engine, rows)
 
 
 def _exact_gram(basis: Basis, block: Block) -> tuple[np.ndarray]:
@@ -107,16 +111,22 @@ class NystromSolver:
 
     def __init__(self, rows: Rows, basis: Basis, outputs: int, method: Method) -> None:
         self.rows, self.basis, self.max_iter = rows, basis, method.max_iter or MAX_ITER
-        rank, sketch_size = len(basis), _OVERSAMPLING * len(basis)
+        rank, sketch_size = len(basis), _sketch_size(rows, len(basis))
         cost = rows.engine.operator(basis.kernel, basis.landmarks).cost
-        # Per entry of K, a direct solve costs the rank, and an iterative one a dozen float32 passes.
-        cheap = rank <= 10 * (cost + 2 * outputs) or rows.count <= 3 * sketch_size
+        # Per entry of K, a direct solve costs the rank, and an iterative one ten float32 passes.
+        cheap = rank <= 5 * (cost + 2 * outputs) or rows.count <= 2 * sketch_size
         self.direct = method.solver == "direct" or (method.solver == "auto" and cheap)
+        # `Phi' W Y` as far as the sketch knows it, which gives the iteration a head start.
+        self._sketched: np.ndarray | None = None
         if self.direct or rows.count <= sketch_size:
             (self.gram,) = rows.sum(partial(_exact_gram, basis))
         else:
-            (sketch,) = rows.sum(partial(_sketch, basis.kernel, basis.landmarks, sketch_size, method.seed))
-            self.gram = _whitened_gram(basis, rows.engine, sketch)
+            sketch, targets = rows.sum(
+                partial(_sketch, basis.kernel, basis.landmarks, sketch_size, method.seed)
+            )
+            sketch = np.require(sketch, requirements=["C", "W"])
+            self.gram, unit = _whitened_gram(basis, rows.engine, sketch), column_norms(targets) + 1e-300
+            self._sketched = sketch.T @ (targets / unit).astype(sketch.dtype) * unit
 
     def pull(self, dtype: type, V: np.ndarray, outputs: np.ndarray | None = None) -> np.ndarray:
         """`Phi' W (Phi V - Y[:, outputs])`."""
@@ -140,15 +150,18 @@ class NystromSolver:
         A solution's size estimates the root mean square error of its fitted values.
         """
         exact = _System(self, alpha, np.float64)
-        constant = 0.0 if B is None else self.basis.whiten(B)
+        constant = np.zeros((1, 1)) if B is None else self.basis.whiten(B)
 
         def residual_of(V: np.ndarray) -> np.ndarray:
             return constant - self.pull(np.float64, V, outputs) - alpha * V
 
         state = np.zeros((len(self.basis), len(threshold)))
-        # Iterating ends on a float64 residual, so the first one need not be.
-        first = np.float64 if self.direct else np.float32
-        residual, used = -self.pull(first, state, outputs) if B is None else self.basis.whiten(B), 0
+        if B is None and self._sketched is not None:
+            state = exact.precondition(self._sketched[:, outputs])
+        residual, used = constant, 0
+        if B is None:
+            # Iterating ends on a float64 residual, so the first one need not be.
+            residual = -self.pull(np.float64 if self.direct else np.float32, state, outputs) - alpha * state
         if self.direct:
             state = exact.precondition(residual)
             residual = residual_of(state)

@@ -23,7 +23,9 @@ class Preconditioner:
     `size` is its memory in bytes, with the `reserve` that the caller needs beside it.
     """
 
-    def __init__(self, operator: KernelOperator, noise: np.ndarray, reserve: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, operator: KernelOperator, noise: np.ndarray, reserve: float, rng: np.random.Generator
+    ) -> None:
         self.engine, rows, metric = operator.engine, len(noise), operator.metric()
         short_ranged = (
             metric is not None
@@ -63,7 +65,9 @@ class Preconditioner:
         while rank > 16 and not self.engine.fits(size(rank)):
             rank = int(0.8 * rank)
         self.size = size(rank)
-        self.engine.require_memory(self.size, f"An exact solve of {rows:,} rows", "Use approximation='nystrom'.")
+        self.engine.require_memory(
+            self.size, f"An exact solve of {rows:,} rows", "Use approximation='nystrom'."
+        )
         return rank
 
     def _core(self) -> Cholesky:

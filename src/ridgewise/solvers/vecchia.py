@@ -38,7 +38,9 @@ def vecchia_whitener(
         link, shift = blocks[:, -1, :-1], np.where(absent[part], 1e100, noise[near])
         coefficients = solve_blocks(blocks, shift, link[:, :, None], compiled)[:, :, 0]
         variance = np.maximum(blocks[:, -1, -1] - np.vecdot(link, coefficients), 0) + noise[own]
-        return np.column_stack([-coefficients * ~absent[part], np.ones(len(own))]) / np.sqrt(variance)[:, None]
+        return (
+            np.column_stack([-coefficients * ~absent[part], np.ones(len(own))]) / np.sqrt(variance)[:, None]
+        )
 
     entries = np.concatenate(list(engine.map(regress, spans(size, 128))))
     starts = np.arange(0, entries.size + 1, count + 1)

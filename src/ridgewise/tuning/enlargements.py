@@ -9,7 +9,7 @@ import numpy as np
 from ridgewise.engines import Weights
 from ridgewise.kernels import Kernel
 from ridgewise.tuning.objectives import Task
-from ridgewise.tuning.spaces import FAMILIES, Given, Space, Tabular, knob
+from ridgewise.tuning.spaces import FAMILIES, Given, Space, Tabular
 from ridgewise.tuning.warps import PIECES, Knots
 
 # Past the first width the metric is diagonal plus low rank; past the second, columns are not warped.
@@ -34,11 +34,15 @@ def starts(task: Task, rows: np.ndarray, kernel: Kernel | None, can_check: bool)
 
 @dataclass(frozen=True)
 class Enlargement:
-    """`apply` gives None where it does not apply. It must cut the check rows' error by `margin` to stay."""
+    """`apply(space, rows scored)` gives None where it does not apply.
+
+    It must cut the check rows' error by `margin` to stay.
+    """
 
     name: str
-    apply: Callable[[Tabular], Tabular | None]
-    evaluations: int
+    apply: Callable[[Tabular, int], Tabular | None]
+    # Evaluations between looks at the check rows.
+    legs: tuple[int, ...]
     margin: float = 0.002
     # What it must gain on the rows that tune it, to be worth more evaluations and a check.
     promise: float = 0.003
@@ -46,23 +50,23 @@ class Enlargement:
     only: tuple[str, ...] | None = None
 
 
-def _length_scales(space: Tabular) -> Tabular | None:
+def _length_scales(space: Tabular, rows: int) -> Tabular | None:
     return None if "axes" in space.blocks else space.with_blocks(axes=np.zeros(space.features))
 
 
-def _rank_warps(space: Tabular) -> Tabular | None:
+def _rank_warps(space: Tabular, rows: int) -> Tabular | None:
     if space.features > _WIDE or not space.knots.flexible.any():
         return None
     return space.with_blocks(ranks=np.zeros(space.features))
 
 
-def _metric(space: Tabular) -> Tabular | None:
+def _metric(space: Tabular, rows: int) -> Tabular | None:
     if space.features > _NARROW:  # zero would be a stationary point of a low-rank term
         return space.with_blocks(mix=0.03 * np.random.default_rng(0).normal(size=(space.features, _LOW_RANK)))
     return space.with_blocks(mix=np.zeros((space.features,) * 2)) if space.features > 1 else None
 
 
-def _other_family(space: Tabular, steps: int) -> Tabular | None:
+def _other_family(space: Tabular, rows: int, steps: int) -> Tabular | None:
     """A better metric can change which smoothness suits. Rougher kernels want longer length scales."""
     euclidean = [name for name in FAMILIES if name != "Laplacian"]
     position = euclidean.index(space.family) + steps if space.family in euclidean else -1
@@ -72,31 +76,34 @@ def _other_family(space: Tabular, steps: int) -> Tabular | None:
     return replace(space, family=euclidean[position]).with_blocks(scale=scale, ridge=ridge)
 
 
-def _free_warps(space: Tabular) -> Tabular | None:
-    if space.features > _NARROW or not space.knots.flexible.any():
+def _free_warps(space: Tabular, rows: int) -> Tabular | None:
+    if space.features > _WIDE or not 0 < space.knots.flexible.sum() <= _NARROW:
         return None
     ranks = space.blocks.get("ranks", np.zeros(space.features))
     return space.with_blocks(ranks=ranks, bends=np.zeros((space.features, PIECES)))
 
 
-def _second_kernel(space: Tabular) -> Tabular | None:
+def _second_kernel(space: Tabular, rows: int) -> Tabular | None:
     if space.features > _WIDE:
         return None
     axes = space.blocks.get("axes", np.zeros(space.features))
-    # As strong as the ridge, it starts as a reading of the noise as fine structure.
-    weight = np.clip(np.log(space.alpha) + knob("W2", 1), -7, -1)
+    # A little stronger than the ridge, it starts as a reading of the noise as fine structure. Where
+    # rows are few and evaluations cheap, it can start as more of an equal.
+    weight = np.clip(np.log(space.alpha) + 2, -6, -1) if rows > 1200 else -2.0
     return space.with_blocks(second_weight=weight, second_scale=space.blocks["scale"], second_axes=axes / 2)
 
 
 # It doubles the cost of every solve and prediction, so it must gain more than the others.
-SECOND_KERNEL = Enlargement("a second kernel", _second_kernel, 15, margin=0.01)
+SECOND_KERNEL = Enlargement("a second kernel", _second_kernel, (16,), margin=0.01, promise=0.01)
 ENLARGEMENTS = (
-    Enlargement("length scales", _length_scales, 25),
-    Enlargement("rank warps", _rank_warps, 8),
-    Enlargement("a full metric", _metric, int(knob("EM", 35))),
+    Enlargement("length scales", _length_scales, (8, 14)),
+    Enlargement("rank warps", _rank_warps, (8,)),
+    Enlargement("a full metric", _metric, (12, 19)),
     # Rougher kernels gain from more rows, so one that is a little behind here may lead in the check.
-    Enlargement("a rougher family", partial(_other_family, steps=1), 6, promise=-0.08, only=("ridge", "scale")),
-    Enlargement("a smoother family", partial(_other_family, steps=-1), 6, only=("ridge", "scale")),
-    Enlargement("free warps", _free_warps, 16, margin=0.01),
+    Enlargement(
+        "a rougher family", partial(_other_family, steps=1), (6,), promise=-0.08, only=("ridge", "scale")
+    ),
+    Enlargement("a smoother family", partial(_other_family, steps=-1), (6,), only=("ridge", "scale")),
+    Enlargement("free warps", _free_warps, (7, 9), margin=0.007),
     SECOND_KERNEL,
 )

@@ -11,11 +11,11 @@ from ridgewise.tuning.descent import Curvature
 from ridgewise.tuning.objectives import LocalHoldOut, Task
 from ridgewise.tuning.refiner import Budget, log
 from ridgewise.tuning.search import Search
-from ridgewise.tuning.spaces import FAMILIES, Space, Tabular, knob
+from ridgewise.tuning.spaces import FAMILIES, Space, Tabular
 
-NEIGHBOURS = int(knob("LN", 50))
+NEIGHBOURS = 50
 # Neighbours are held fixed within a round, and found again in the new metric for the next.
-_ROUNDS, _EVALUATIONS, _SCORED = int(knob("LR", 3)), int(knob("LE", 8)), int(knob("LS", 3000))
+_ROUNDS, _EVALUATIONS, _SCORED = 3, 8, 3000
 _RACE_SCORED = 700
 
 

@@ -7,28 +7,31 @@ import numpy as np
 
 # A loss this far below the targets' variance is rounding, and not worth chasing.
 _PERFECT = 1e-12
+# With squares, a few outliers steer the many hyperparameters. This is nearly as efficient without any.
+_POWER = 1.5
 
 
 @dataclass(frozen=True)
 class Score:
-    """`slope` is the gradient of `value` in the predictions, and `by_row` each row's own loss."""
+    """`slope` is the gradient of `value` in the predictions, and `influence` each row's pull on `value`."""
 
     value: float
     slope: np.ndarray
-    by_row: np.ndarray
+    influence: np.ndarray
 
 
 class Loss(Protocol):
     def __call__(self, predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Score: ...
 
 
-def squared_loss(predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Score:
-    """The mean over outputs of the log root mean square error, so each counts on its own scale."""
+def regression_loss(predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Score:
+    """The mean over outputs of the log of a typical error, so that each counts on its own scale."""
     errors, share = predictions - Y, weights / weights.sum()
-    mean_squares = share @ errors**2 + _PERFECT
-    slope = errors * share[:, None] / (mean_squares * Y.shape[1])
-    value = np.log(mean_squares).mean() / 2
-    return Score(value, slope, (errors**2 / mean_squares).mean(axis=1) * np.exp(2 * value))
+    squares = errors**2 + _PERFECT
+    powers = squares ** (_POWER / 2)
+    means = share @ powers
+    slope = errors * (powers / squares) * share[:, None] / (means * Y.shape[1])
+    return Score(np.log(means).mean() / _POWER, slope, (powers / means).mean(axis=1) / _POWER)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -55,7 +58,9 @@ class ClassificationLoss:
         by_row = -(truth * np.log(probabilities + 1e-300)).sum(axis=1)
         mean = share @ by_row + _PERFECT
         return Score(
-            np.log(mean) / 2, (probabilities - truth) * share[:, None] * (sharpness / mean / 2), by_row
+            np.log(mean) / 2,
+            (probabilities - truth) * share[:, None] * (sharpness / mean / 2),
+            by_row / mean / 2,
         )
 
 

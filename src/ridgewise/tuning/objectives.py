@@ -37,9 +37,15 @@ class Task:
     weights: np.ndarray
     loss: Loss
     is_regression: bool = True
+    # How many copies each row stands for, where new rows will recur too. Tuning only affects the
+    # error at rows that are really new, so there a row is scored once, however often it was seen.
+    copies: np.ndarray | None = None
+
+    def emphasis(self, rows: np.ndarray) -> np.ndarray:
+        return self.weights[rows] / (1 if self.copies is None else self.copies[rows])
 
     def score(self, predictions: np.ndarray, rows: np.ndarray) -> Score:
-        return self.loss(predictions, self.Y[rows], self.weights[rows])
+        return self.loss(predictions, self.Y[rows], self.emphasis(rows))
 
 
 @dataclass(frozen=True)
@@ -113,7 +119,9 @@ class FoldModel:
         else:
             # A factorisation adds up its rounding, so float32 needs a larger ridge there than in a product.
             single = system.noise.min() > 1e-5 * np.sqrt(len(fold.inner)) * system.amplitude.max() ** 2
-            self.solver = DirectSolver(RidgeSystem(self.train, system.noise) if single else system, checked=False)
+            self.solver = DirectSolver(
+                RidgeSystem(self.train, system.noise) if single else system, checked=False
+            )
         self.coefficients = self.solve(task.Y[fold.inner])
         self.validation = self.train.cross(task.X[fold.validation])
         self.predictions = self.validation.product(self.coefficients)
@@ -122,7 +130,7 @@ class FoldModel:
             self.watched = self.train.cross(task.X[fold.watched]).product(self.coefficients)
 
     def solve(self, B: np.ndarray) -> np.ndarray:
-        return self.solver.solve_roughly(B, min(1e-3, _RESIDUAL * self.alpha**0.5))
+        return self.solver.solve_roughly(B, min(3e-4, _RESIDUAL * self.alpha**0.5))
 
     def hypergradient(self, slope: np.ndarray) -> Parameters:
         return exact_hypergradient(
@@ -136,7 +144,7 @@ class _OnInverse:
     iterates_later = True
 
     def __init__(self, task: Task, rows: np.ndarray) -> None:
-        self.task = task
+        self.task, self.rows = task, rows
         self.inner_rows = self.scored_rows = len(rows)
         self.X, self.Y, self.weights = task.X[rows], task.Y[rows], task.weights[rows]
 
@@ -172,7 +180,7 @@ class LeaveOneOut(_OnInverse):
         self, factor: Cholesky, inverse: np.ndarray, coefficients: np.ndarray
     ) -> tuple[float, np.ndarray]:
         precision = inverse.diagonal()[:, None]
-        score = self.task.loss(self.Y - coefficients / precision, self.Y, self.weights)
+        score = self.task.score(self.Y - coefficients / precision, self.rows)
         adjoint = inverse @ (score.slope / precision)
         scaled = inverse * (np.vecdot(score.slope, coefficients) / precision[:, 0] ** 2)
         slope = (adjoint @ coefficients.T + coefficients @ adjoint.T) / 2
@@ -191,10 +199,12 @@ class MarginalLikelihood(_OnInverse):
     def loss_and_slope(
         self, factor: Cholesky, inverse: np.ndarray, coefficients: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        rows, outputs = self.Y.shape
-        amplitude = np.einsum("ij,ij->j", self.Y, coefficients) / rows + 1e-12
+        # A constant output has no amplitude, and would only reward a singular matrix.
+        varying = self.Y.any(axis=0) | ~self.Y.any()
+        coefficients, rows = coefficients[:, varying], len(self.Y)
+        amplitude = np.einsum("ij,ij->j", self.Y[:, varying], coefficients) / rows + 1e-12
         loss = np.log(amplitude).mean() / 2 + np.log(factor.diagonal()).mean()
-        inverse -= (coefficients / (amplitude * outputs)) @ coefficients.T
+        inverse -= (coefficients / (amplitude * len(amplitude))) @ coefficients.T
         inverse /= 2 * rows
         return loss, inverse
 
@@ -209,7 +219,7 @@ class LocalHoldOut:
         self.inner_rows, self.scored_rows = inner_rows, len(scored)
         self.used, slots = np.unique(neighbours, return_inverse=True)
         self.X, self.weights, self.targets = task.X[self.used], task.weights[self.used], task.Y[neighbours]
-        self.neighbours = slots.reshape(neighbours.shape)
+        self.neighbours: np.ndarray = slots.reshape(neighbours.shape)
 
     def first(self, count: int) -> "LocalHoldOut":
         return LocalHoldOut(

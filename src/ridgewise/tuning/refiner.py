@@ -11,16 +11,16 @@ import numpy as np
 from ridgewise.tuning.descent import Curvature, Point, descend
 from ridgewise.tuning.hypergradients import ALPHA
 from ridgewise.tuning.objectives import Evaluation, Objective
-from ridgewise.tuning.spaces import Space, knob
+from ridgewise.tuning.spaces import Space
 
 log = logging.getLogger("ridgewise")
 SomeSpace = TypeVar("SomeSpace", bound=Space)
 
 # A long length scale with a tiny ridge often fits no better than a shorter one, and iterates far slower.
 # So on large tables a ridge below this much per row pays a toll, in a loss that is the log of the error.
-_EASY_RIDGE, _RIDGE_TOLL = 1e-7, knob("TOLL", 1e-3)
+_EASY_RIDGE, _RIDGE_TOLL = 1e-7, 1e-3
 # A descent with a loss to beat is given up if it has not done so in this many evaluations.
-_TRIAL = 6
+_TRIAL = 5
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,20 @@ class Refiner:
         std, step = np.repeat([start.prior(name) for name in names], sizes, axis=0).T
         strength, records = 1 / (std**2 * objective.scored_rows), []
         # The fixed blocks' prior counts too, so that losses compare between descents.
-        fixed = sum(np.sum((start.blocks[name] / start.prior(name).std) ** 2) for name in start.blocks if name not in names)
+        fixed = sum(
+            np.sum((start.blocks[name] / start.prior(name).std) ** 2)
+            for name in start.blocks
+            if name not in names
+        )
 
         def flat(blocks: dict[str, Any]) -> np.ndarray:
             return np.concatenate([np.ravel(blocks[name]) for name in names])
 
         def space_at(position: np.ndarray) -> SomeSpace:
             pieces = zip(names, np.split(position * step, np.cumsum(sizes)[:-1]), strict=True)
-            return start.with_blocks(**{name: each.reshape(start.blocks[name].shape) for name, each in pieces})
+            return start.with_blocks(
+                **{name: each.reshape(start.blocks[name].shape) for name, each in pieces}
+            )
 
         def evaluate(position: np.ndarray) -> Point[Evaluation | None]:
             space, values = space_at(position), position * step
@@ -88,19 +94,22 @@ class Refiner:
                 result = objective(space.kernel, space.alpha)
             except np.linalg.LinAlgError:
                 return Point(position, np.inf, position, None)
-            record = {"stage": stage, "rows": objective.inner_rows, "loss": float(result.loss)}
+            record = {"stage": stage, "rows": objective.inner_rows, "loss": float(np.exp(result.loss))}
             records.append(record | {"alpha": space.alpha, "kept": True})
             shortfall = np.log(max(self.easy_ridge / space.alpha, 1)) * objective.iterates_later
             in_alpha = np.sum(result.gradient[ALPHA]) - 2 * _RIDGE_TOLL * shortfall / space.alpha
             gradient = flat(space.pullback(result.gradient | {ALPHA: in_alpha})) + strength * values
-            loss = result.loss + (strength @ values**2 + fixed / objective.scored_rows) / 2 + _RIDGE_TOLL * shortfall**2
+            loss = (
+                result.loss
+                + (strength @ values**2 + fixed / objective.scored_rows) / 2
+                + _RIDGE_TOLL * shortfall**2
+            )
             usable = np.isfinite(loss) and np.isfinite(gradient).all()
             return Point(position, loss if usable else np.inf, gradient * step, result)
 
         def give_up(used: int, loss: float) -> bool:
             return self.out_of_time or (used >= _TRIAL and loss > budget.to_beat)
 
-        began = time.time()
         limits = budget.evaluations, budget.tolerance, budget.patience
         curvature = curvature or Curvature()
         best = descend(evaluate, flat(start.blocks) / step, curvature, *limits, give_up)
@@ -109,6 +118,5 @@ class Refiner:
             onward = curvature.direction(best.gradient)
             onward *= min(1.0, budget.blind_step / (np.abs(onward).max() + 1e-300))
         space, evaluation = space_at(best.position + onward), best.detail
-        log.debug("%s rows %d ev %d %.2fs loss %.4f a=%.1e sc=%.1f w2=%.1f", stage, objective.inner_rows, len(records), time.time() - began, np.exp(evaluation.loss if evaluation else 9), space.alpha, space.blocks["scale"], space.blocks.get("second_weight", np.nan))  # DEBUG
         self.history += records
         return Refined(space, best.loss, evaluation, records)

@@ -11,7 +11,7 @@ from ridgewise.tuning.descent import Curvature
 from ridgewise.tuning.enlargements import ENLARGEMENTS, Enlargement, starts
 from ridgewise.tuning.objectives import Evaluation, HoldOut, LeaveOneOut, MarginalLikelihood, Objective, Task
 from ridgewise.tuning.refiner import Budget, Refined, Refiner, SomeSpace, log
-from ridgewise.tuning.spaces import Space, Tabular, knob
+from ridgewise.tuning.spaces import Space, Tabular
 from ridgewise.tuning.splits import Plan
 
 # Up to this many tuning rows, the default objective uses the inverse of their whole matrix.
@@ -27,21 +27,23 @@ class Level:
     inner: int
     scored: int
     folds: int
+    # The rows of an objective that inverts their matrix.
+    inverted: int
 
 
-_RACE, _COARSE, _FINE = Level(400, 1400, 2), Level(1000, 8000, 2), Level(2500, 10_000, 1)
+_RACE, _COARSE, _FINE = Level(400, 1400, 2, 250), Level(1000, 8000, 2, _SMALL), Level(2500, 10_000, 1, 3000)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A loss on the check rows, and each row's share of the mean that it is the log of."""
+    """A loss on the check rows, and each row's pull on it."""
 
     loss: float
-    shares: np.ndarray
+    influence: np.ndarray
 
     def beats(self, other: "Verdict", margin: float, confidence: float) -> bool:
         """Whether it is better by `margin`, and by `confidence` standard errors."""
-        noise = np.std(self.shares - other.shares) / np.sqrt(len(self.shares)) / 2
+        noise = np.std(self.influence - other.influence) / np.sqrt(len(self.influence))
         return bool(self.loss < other.loss - max(margin, confidence * noise))
 
 
@@ -57,7 +59,7 @@ class Search:
 
     def objective(self, level: Level, rows: np.ndarray | None = None) -> Objective:
         if self.kind in ("loo", "marginal_likelihood"):
-            pool = self.plan.parts[0].inner[: int(1.2 * level.inner)] if rows is None else rows
+            pool = self.plan.parts[0].inner[: level.inverted] if rows is None else rows
             return (LeaveOneOut if self.kind == "loo" else MarginalLikelihood)(self.task, pool)
         # Where rows are short, four folds give each inner set most of them, and still score them all.
         count = level.folds if self.plan.inner_rows >= 2 * level.inner else 4
@@ -72,8 +74,8 @@ class Search:
             score = self.task.score(judge.predict(space.kernel, space.alpha), judge.scored)
         except np.linalg.LinAlgError:
             return Verdict(np.inf, np.ones(judge.scored_rows))
-        weighted = score.by_row * self.task.weights[judge.scored] + 1e-300
-        return Verdict(score.value, weighted / weighted.mean())
+        weights = self.task.emphasis(judge.scored)
+        return Verdict(score.value, (score.influence - score.influence.mean()) * weights / weights.mean())
 
     def _certifiable(self, refined: Refined[SomeSpace]) -> SomeSpace:
         """Hold the ridge where the final solve's rounding, about `noise |weights| / ridge^1.5`, meets tol."""
@@ -100,39 +102,69 @@ class Search:
         """The best form of kernel, tuned on about a thousand rows."""
         log.info("Racing kernel families")
         runners = starts(self.task, self.plan.parts[0].inner[:5000], kernel, self.can_check)
-        space, objective = self._certifiable(self.race("race", runners, self.objective(_RACE))), self.objective(_COARSE)
+        space, objective = (
+            self._certifiable(self.race("race", runners, self.objective(_RACE))),
+            self.objective(_COARSE),
+        )
         grows = isinstance(space, Tabular) and self.can_check
         kept = self.refine("start", space, objective, Budget(8 if grows else 40), curvature=self._curvature)
         if not grows:
             return self._certifiable(kept)
         verdict, families = self.verdict(kept.space), {kept.space.family}
         for enlargement in enlargements:
-            larger = enlargement.apply(self._certifiable(kept))
-            # A family that was left behind is not tried again.
-            if larger is None or self.refine.out_of_time or (enlargement.only and larger.family in families):
+            larger = enlargement.apply(self._certifiable(kept), objective.scored_rows)
+            if larger is None or self.refine.out_of_time:
+                continue
+            # No family is tried twice, and nothing with nearly as many new variables as there are rows.
+            crowded = larger.size - kept.space.size > 0.75 * objective.scored_rows
+            if crowded or (enlargement.only and larger.family in families):
                 continue
             families.add(larger.family)
-            log.info("Trying %s", enlargement.name)
-            # On a small table the priors do most of the guarding, and a few check rows prove little.
-            margin, confidence = (0.002, 0.0) if self.small else (enlargement.margin, knob("CONF", 0.7))
-            curvature, budget = Curvature(), Budget(enlargement.evaluations, to_beat=kept.loss - enlargement.promise)
-            trial = self.refine(enlargement.name, larger, objective, budget, enlargement.only, curvature)
-            judged = self.verdict(trial.space) if trial.loss < budget.to_beat else verdict
-            log.debug("      check %.4f -> %.4f %s", np.exp(verdict.loss), np.exp(judged.loss), judged.beats(verdict, margin, confidence))  # DEBUG
-            if judged.beats(verdict, margin, confidence):
-                kept, verdict = trial, judged
-                self._curvature = self._curvature if enlargement.only else curvature
-            else:
-                trial.discard()
+            kept, verdict = self._tried(enlargement, larger, objective, kept, verdict)
         return self._certifiable(kept)
+
+    def _tried(
+        self, enlargement: Enlargement, larger: Tabular, objective: Objective, kept: Refined, verdict: Verdict
+    ) -> tuple[Refined, Verdict]:
+        """Tune the larger model in legs, and stop at the first after which the check rows are worse off."""
+        log.info("Trying %s", enlargement.name)
+        # On a small table the priors do most of the guarding, and a few check rows prove little.
+        margin, confidence = (0.002, 0.0) if self.small else (enlargement.margin, 0.7)
+        promised, curvature = kept.loss - enlargement.promise, Curvature()
+        legs: list[Refined] = []
+        best, best_verdict = kept, verdict
+        for evaluations in enlargement.legs:
+            budget = Budget(evaluations, to_beat=np.inf if self.small else promised)
+            legs.append(self.refine(enlargement.name, larger, objective, budget, enlargement.only, curvature))
+            judged = (
+                self.verdict(legs[-1].space)
+                if legs[-1].loss < promised
+                else Verdict(np.inf, verdict.influence)
+            )
+            if judged.loss > verdict.loss or best_verdict.beats(judged, 0.0, 1.0):
+                break
+            if judged.beats(verdict, margin, confidence):
+                best, best_verdict = legs[-1], judged
+            if self.refine.out_of_time:
+                break
+            larger = legs[-1].space
+        while legs and legs[-1] is not best:
+            legs.pop().discard()
+        if legs and not enlargement.only:
+            self._curvature = curvature
+        return best, best_verdict
 
     def fine(self, space: Space) -> Space:
         if self.refine.out_of_time:
             return space
         log.info("Refining on more rows")
         objective = self.objective(_FINE, np.arange(len(self.task.Y)) if self.small else None)
-        budget = Budget(20 if self.small else 10 if self.plan.inner_rows >= 2 * _FINE.inner else 6, 1e-3, 1)
-        return self._certifiable(self.refine("more rows", space, objective, budget, curvature=self._curvature))
+        budget = (
+            Budget(20) if self.small else Budget(8 if self.plan.inner_rows >= 2 * _FINE.inner else 6, 1e-3, 1)
+        )
+        return self._certifiable(
+            self.refine("more rows", space, objective, budget, curvature=self._curvature)
+        )
 
     def finish(self, space: Space, rows: int | None = None) -> tuple[Space, Evaluation | None]:
         """Fit the ridge and the overall scale at full density, and predict the rows that were set aside."""

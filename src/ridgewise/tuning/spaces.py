@@ -1,6 +1,5 @@
 """Search spaces: from named blocks of unconstrained variables to a kernel and a ridge."""
 
-import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -11,11 +10,6 @@ from ridgewise.kernels import Gaussian, Kernel, Laplacian, Matern, Sum, Warped
 from ridgewise.kernels.base import Parameters
 from ridgewise.tuning.hypergradients import ALPHA
 from ridgewise.tuning.warps import Knots
-
-
-def knob(name, default):
-    return float(os.environ.get(name, default))
-
 
 # From smooth to rough.
 FAMILIES: dict[str, Kernel] = {
@@ -54,6 +48,10 @@ class Space(ABC):
         return replace(self, floor=floor).with_blocks(ridge=np.log(above / 0.03))
 
     @property
+    def size(self) -> int:
+        return sum(block.size for block in self.blocks.values())
+
+    @property
     def alpha(self) -> float:
         return self.floor + 0.03 * float(np.exp(self.blocks["ridge"]))
 
@@ -72,13 +70,13 @@ class Space(ABC):
 _PRIORS = {
     "ridge": Prior(6.0, 3.0),
     "scale": Prior(2.0, 0.8),
-    "axes": Prior(knob("P_AXES", 1.5), 1.0),
-    "mix": Prior(knob("P_MIX", 0.3), knob("S_MIX", 0.5)),
-    "ranks": Prior(knob("P_RANKS", 0.5), 0.7),
-    "bends": Prior(knob("P_BENDS", 0.4), knob("S_BENDS", 2.0)),
+    "axes": Prior(1.5, 1.0),
+    "mix": Prior(0.3, 0.5),
+    "ranks": Prior(0.5, 0.7),
+    "bends": Prior(0.4, 2.0),
     "second_weight": Prior(4.0, 3.0),
     "second_scale": Prior(2.0, 1.0),
-    "second_axes": Prior(knob("P_AXES2", 1.5), knob("S_AXES2", 1.5)),
+    "second_axes": Prior(1.5, 1.5),
 }
 
 
@@ -98,6 +96,11 @@ class Tabular(Space):
     def features(self) -> int:
         return len(self.knots.positions)
 
+    def prior(self, name: str) -> Prior:
+        # The more length scales there are, the less the rows can say about each.
+        usual, crowding = super().prior(name), min(1.0, (32 / self.features) ** 0.5)
+        return Prior(usual.std * crowding, usual.step) if name.endswith(("axes", "ranks")) else usual
+
     def _inverse_scales(self, prefix: str = "") -> np.ndarray:
         # An L1 distance grows with the number of features, a Euclidean one with its root.
         unit = self.unit / np.sqrt(self.features) if prefix or self.family == "Laplacian" else self.unit
@@ -113,13 +116,11 @@ class Tabular(Space):
             metric["matrix"] = scales[:, None] * mix
         terms = [FAMILIES[self.family].with_params(**metric)]
         if "second_weight" in self.blocks:
-            terms.append(
-                Laplacian(length_scale=1 / self._inverse_scales("second_"))
-            )
+            terms.append(Laplacian(length_scale=1 / self._inverse_scales("second_")))
         return terms
 
     def _weights(self) -> np.ndarray:
-        odds = np.exp([0.0, self.blocks["second_weight"]])
+        odds = np.exp([0.0, float(self.blocks["second_weight"])])
         return odds / odds.sum()
 
     def _warp(self) -> tuple[np.ndarray, Any]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-PIECES = int(__import__("os").environ.get("PIECES", 12))
+PIECES = 12
 
 
 @dataclass(frozen=True)

@@ -7,23 +7,19 @@ from typing import Self
 import numpy as np
 
 from ridgewise.engines import KernelOperator
-from ridgewise.engines.neighbours import NeighbourSearch
-from ridgewise.solvers.local import krige, nearest_columns
+from ridgewise.solvers.local import krige
 
-_NEIGHBOURS = 24
+NEIGHBOURS = 24
 
 
 def surroundings(
-    test: KernelOperator, search: NeighbourSearch | None, Y: np.ndarray, noise: np.ndarray
+    test: KernelOperator, neighbours: np.ndarray, Y: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
     """(points, 1 + outputs): how sparse the training rows are near each point, then how rough each output.
 
     Sparseness is the posterior variance given the nearest rows, and roughness the amplitude that
     a Gaussian process would infer from them.
     """
-    if search is None:
-        return np.ones((test.shape[0], 1 + Y.shape[1]))
-    neighbours = nearest_columns(test, _NEIGHBOURS, search)
     near = Y[neighbours]
     near -= near.mean(axis=1, keepdims=True)
     kriging = krige(test, neighbours, noise, near)

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from ridgewise.kernels import profiles
 
 VECTOR_BYTES = 64
+# Numba's annotations keep an intrinsic's first parameter, the typing context, which callers never pass.
+intrinsic: Any = extending.intrinsic
 _CONTRACT = ("contract",)  # allows fused multiply-add, and nothing that reorders sums
 
 

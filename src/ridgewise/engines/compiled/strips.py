@@ -16,9 +16,9 @@ from ridgewise.engines.compiled.simd import (
     lanes,
     load,
     load_long,
-    multiply_add,
     magnitude,
     minimum,
+    multiply_add,
     sign,
     splat,
     step,
@@ -130,14 +130,16 @@ _absolute, _absolute_scaled = _distances(True, False), _distances(True, True)
 
 
 @step
-def _expanded(A: Any, row: int, panels: Any, norms: Any, used: int, strip: Any) -> None:
-    """`|a|^2 + |b|^2 - 2 a.b`, in half the operations. The second row of `norms` is scratch."""
+def _expanded(limit: float, A: Any, row: int, panels: Any, norms: Any, used: int, strip: Any) -> bool:
+    """`|a|^2 + |b|^2 - 2 a.b`, unless some `|a|^2` exceeds `limit`. The second row of `norms` is scratch."""
     size, features = lanes(A), A.shape[1]
     for r in range(4):
         source, squared = min(row + r, len(A) - 1), 0.0
         for f in range(features):
             norms[1, 4 + 4 * f + r] = -2 * A[source, f]
             squared += A[source, f] * A[source, f]
+        if squared > limit:
+            return False
         norms[1, r] = squared
     for j in range(0, used, size):
         b = load(norms, j)
@@ -149,15 +151,16 @@ def _expanded(A: Any, row: int, panels: Any, norms: Any, used: int, strip: Any) 
             s2, s3 = s2 + splat(norms, at + 2) * b, s3 + splat(norms, at + 3) * b
         # Rounding can leave a tiny negative number.
         _store_column(strip, j, magnitude(s0), magnitude(s1), magnitude(s2), magnitude(s3))
+    return True
 
 
 @step
 def distances(form: Any, A: Any, row: int, panels: Any, norms: Any, used: int, strip: Any) -> None:
     """Fill a strip with distance statistics."""
-    profile, expand, scale = form
-    if expand:
-        _expanded(A, row, panels, norms, used, strip)
-    elif profile == _EXPONENTIAL and len(scale):
+    profile, limit, scale = form
+    if limit and _expanded(limit, A, row, panels, norms, used, strip):
+        return
+    if profile == _EXPONENTIAL and len(scale):
         _absolute_scaled(A, row, panels, scale, used, strip)
     elif profile == _EXPONENTIAL:
         _absolute(A, row, panels, scale, used, strip)

@@ -9,9 +9,9 @@ from ridgewise.engines.compiled import strips
 from ridgewise.engines.compiled.simd import lanes, load, routine, splat, store, zeros
 from ridgewise.engines.compiled.strips import WIDTH, scratch
 
-# The profile's position in PROFILES; whether to expand squared distances into inner products, which
-# takes fewer than WIDE features; and factors for the coordinates' differences, or an empty array.
-Form = tuple[int, bool, np.ndarray]
+# The profile's position in PROFILES; the squared norm up to which a row's squared distances are expanded
+# into inner products, which takes fewer than WIDE features; and factors for the differences, or none.
+Form = tuple[int, float, np.ndarray]
 
 
 @routine
@@ -66,6 +66,42 @@ def product(
             strips.reduce_rows(strip, used, vectors, row, row_sums)
             strips.reduce_columns(strip, used, U, row, sums)
         strips.flush(sums, start, count, column_sums)
+
+
+@routine
+def normal_product(
+    form: Form,
+    A: np.ndarray,
+    B: np.ndarray,
+    V: np.ndarray,
+    weights: np.ndarray,
+    errors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`errors += K @ V.T`, then `out += K.T @ (weights * errors)`, keeping four whole rows of K between."""
+    count, outputs, features = (len(B) + WIDTH - 1) // WIDTH, len(V), A.shape[1]
+    panels = scratch(A, count * features).reshape((count, features, WIDTH))
+    norms = scratch(A, count * 2).reshape((count, 2, WIDTH))
+    kept = scratch(A, count * 4).reshape((count, 4, WIDTH))
+    vectors = scratch(A, count * outputs).reshape((count, outputs, WIDTH))
+    sums = scratch(A, count * outputs).reshape((count, outputs, WIDTH))
+    filled, used, U = np.zeros(count, np.intp), np.zeros(count, np.intp), np.zeros((4, outputs), A.dtype)
+    for i in range(count):
+        filled[i], used[i] = strips.pack(B, i * WIDTH, panels[i], norms[i])
+        strips.copy_padded(V, np.intp(0), i * WIDTH, filled[i], vectors[i])
+    for row in range(0, len(A), 4):
+        for i in range(count):
+            strips.distances(form, A, row, panels[i], norms[i], used[i], kept[i])
+            strips.to_values(form[0], used[i], kept[i])
+            strips.reduce_rows(kept[i], used[i], vectors[i], row, errors)
+        for r in range(4):
+            for output in range(outputs):
+                U[r, output] = weights[row + r] * errors[row + r, output] if row + r < len(A) else 0
+        for i in range(count):
+            strips.reduce_columns(kept[i], used[i], U, np.intp(0), sums[i])
+            if row % 256 == 252 or row + 4 >= len(A):  # before the sums grow long enough to lose digits
+                strips.flush(sums[i], i * WIDTH, filled[i], out)
+                strips.clear(sums[i])
 
 
 @routine

@@ -46,7 +46,7 @@ class ExactFit(Fit):
                 "semidefinite. Use solver='auto' or 'direct'."
             )
         coefficients, residual = np.empty(problem.Y.shape), np.empty(problem.Y.shape)
-        size, iterations, solvers = np.empty(len(tolerance)), 0, set()
+        size, iterations, solvers = np.empty(len(tolerance)), 0, set[str]()
         for alpha, outputs in ridges(problem.alpha):
             system = RidgeSystem(operator, alpha / problem.weights)
             solution = ExactSolver(system, len(outputs), method).solve(

@@ -1,0 +1,160 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from reference import STATIONARY, dense_predictions, finite_differences, gram, smooth_problem
+
+from ridgewise import KernelRidge
+from ridgewise.engines import Engine
+from ridgewise.kernels import Matern
+from ridgewise.tuning.descent import Curvature, Point, descend
+from ridgewise.tuning.enlargements import ENLARGEMENTS, starts
+from ridgewise.tuning.losses import ClassificationLoss, regression_loss
+from ridgewise.tuning.objectives import HoldOut, LeaveOneOut, LocalHoldOut, MarginalLikelihood, Task
+from ridgewise.tuning.repeats import find_units
+from ridgewise.tuning.spaces import FAMILIES
+from ridgewise.tuning.splits import Fold, Plan
+
+ROWS = np.arange(60)
+OBJECTIVES = {
+    "holdout": lambda task: HoldOut(task, [Fold(ROWS[:40], ROWS[40:])]),
+    "kfold": lambda task: HoldOut(task, [Fold(ROWS[:30], ROWS[30:]), Fold(ROWS[30:], ROWS[:30])]),
+    "loo": lambda task: LeaveOneOut(task, ROWS),
+    "likelihood": lambda task: MarginalLikelihood(task, ROWS),
+    "local": lambda task: LocalHoldOut(
+        task, ROWS[45:], np.random.default_rng(0).integers(45, size=(15, 8)), 45
+    ),
+}
+
+
+def make_task(classes=False, features=3):
+    X, Y, _, _ = smooth_problem(60, features, outputs=3)
+    weights = np.linspace(0.5, 1.5, 60)
+    if not classes:
+        return Task(Engine(), X, Y, weights, regression_loss)
+    indicators = np.eye(3)[Y.argmax(axis=1)]
+    prior = indicators.mean(axis=0)
+    return Task(Engine(), X, indicators - prior, weights, ClassificationLoss(prior), is_regression=False)
+
+
+def jittered(space):
+    rng = np.random.default_rng(0)
+    return space.with_blocks(**{name: b + 0.2 * rng.normal(size=b.shape) for name, b in space.blocks.items()})
+
+
+def largest_space(task, family):
+    space = replace(starts(task, ROWS, None, can_check=True)[0], family=family)
+    for enlargement in ENLARGEMENTS:
+        space = space if enlargement.only else enlargement.apply(space, 8000) or space
+    return jittered(space)
+
+
+def assert_gradient_matches(objective, space):
+    gradient = space.pullback(objective(space.kernel, space.alpha).gradient)
+    rng = np.random.default_rng(1)
+    for name, block in space.blocks.items():
+        direction = rng.normal(size=block.shape)
+
+        def loss(step, name=name, block=block, direction=direction):
+            moved = space.with_blocks(**{name: block + step * direction})
+            return objective(moved.kernel, moved.alpha).loss
+
+        expected = finite_differences(loss, 0.0, 1e-6)
+        assert np.sum(gradient[name] * direction) == pytest.approx(expected, rel=1e-4, abs=1e-7), name
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("classes", [False, True])
+def test_gradient_in_every_block_matches_finite_differences(objective, family, classes):
+    task = make_task(classes)
+    space = largest_space(task, family)
+    assert {"axes", "ranks", "bends", "mix", "second_weight"} <= set(space.blocks)
+    assert_gradient_matches(OBJECTIVES[objective](task), space)
+
+
+@pytest.mark.parametrize("family", ["Matern 1/2", "Gaussian"])
+def test_gradient_of_a_wide_low_rank_metric(family):
+    task = make_task(features=70)
+    space = largest_space(task, family)
+    assert space.blocks["mix"].shape == (70, 8)
+    assert_gradient_matches(OBJECTIVES["kfold"](task), space)
+
+
+@pytest.mark.parametrize("kernel", STATIONARY.values(), ids=STATIONARY)
+def test_gradient_around_a_users_kernel(kernel):
+    task = make_task()
+    (space,) = starts(task, ROWS, kernel, can_check=True)
+    assert space.kernel == kernel
+    assert_gradient_matches(OBJECTIVES["holdout"](task), jittered(space))
+
+
+def test_leave_one_out_equals_refitting_without_each_row():
+    task, kernel = make_task(), Matern()
+    expected = np.vstack(
+        [
+            dense_predictions(kernel, task.X, task.Y, task.X[[i]], 0.1, task.weights * (i != ROWS))
+            for i in ROWS
+        ]
+    )
+    objective = LeaveOneOut(task, ROWS)
+    np.testing.assert_allclose(objective.predict(kernel, 0.1), expected, atol=1e-10)
+    assert objective(kernel, 0.1).loss == pytest.approx(task.score(expected, ROWS).value)
+
+
+def test_marginal_likelihood_is_the_gaussian_density_at_its_best_amplitude():
+    from scipy.stats import multivariate_normal
+
+    task = make_task()
+    task = replace(task, Y=task.Y[:, :1])
+    y, covariance = task.Y[:, 0], gram(Matern(), task.X, task.X) + np.diag(0.1 / task.weights)
+    density = multivariate_normal(cov=covariance * (y @ np.linalg.solve(covariance, y)) / 60).logpdf(y)
+    constant = (1 + np.log(2 * np.pi)) / 2
+    assert MarginalLikelihood(task, ROWS)(Matern(), 0.1).loss + constant == pytest.approx(-density / 60)
+
+
+@pytest.mark.parametrize("rows", [900, 3700])
+def test_single_precision_and_iterative_evaluations_match_double_precision(rows):
+    X, y, _, _ = smooth_problem(rows + 300)
+    task, scales = Task(Engine(), X, y[:, None], np.ones(len(y)), regression_loss), np.array([1.0, 2.0, 0.7])
+    scored = np.arange(rows, len(y))
+    got = HoldOut(task, [Fold(np.arange(rows), scored)])(Matern(length_scale=scales), 0.05).gradient
+
+    def loss(logs):
+        model = KernelRidge(0.05 * np.exp(logs[0]), kernel=Matern(length_scale=scales * np.exp(logs[1])))
+        return task.score(model.fit(X[:rows], task.Y[:rows]).predict(X[rows:]), scored).value
+
+    in_logs = [0.05 * got["alpha"][0], scales @ got["length_scale"]]
+    np.testing.assert_allclose(in_logs, finite_differences(loss, [0, 0]), atol=1e-3 if rows < 3500 else 1e-2)
+
+
+def test_descent_finds_the_bottom_of_a_valley_beside_a_cliff():
+    steepness = np.array([0.05, 1.0, 20.0])
+
+    def valley(x):
+        return Point(x, np.inf if x[2] > 1.2 else steepness @ (x - 1) ** 2, 2 * steepness * (x - 1), None)
+
+    best = descend(valley, np.array([-3.0, 0.0, 0.9]), Curvature(), 40, 1e-12, 2, lambda *_: False)
+    np.testing.assert_allclose(best.position, 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [2, 19, 20, 300, 50_000])
+def test_rows_set_aside_never_tune(rows):
+    plan = Plan.shuffled(rows, np.random.default_rng(0))
+    aside = np.concatenate([plan.check, plan.calibration])
+    assert sorted([*aside, *plan.parts[0].inner]) == list(range(rows))
+    for count in (1, 2, 4):
+        for fold in plan.tuning_folds(1000, 8000, count):
+            used = np.concatenate([fold.inner, fold.validation, aside])
+            assert len(fold.inner) and len(fold.validation) and len(set(used)) == len(used)
+
+
+def test_copies_are_merged_but_coincidences_are_not():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(100, 3)), rng.normal(size=(100, 1))
+    units = find_units(np.tile(X, (3, 1)), np.tile(Y, (3, 1)))
+    assert len(units.first) == 100
+    np.testing.assert_array_equal(units.of_row, np.tile(units.of_row[:100], 3))
+    levels = rng.integers(8, size=(400, 2)).astype(float)
+    assert len(find_units(levels, rng.integers(2, size=(400, 1)).astype(float)).first) == 400
+    assert len(find_units(levels[:, :1], levels[:, :1] ** 2).first) == 400
