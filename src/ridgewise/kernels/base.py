@@ -63,7 +63,22 @@ class Kernel(ABC):
         return self._replace(own)
 
     def _replace(self, changes: Parameters) -> Self:
-        return replace(self, **changes)
+        return replace(self, **self._own_tensors | changes)
+
+    @property
+    def _own_tensors(self) -> Parameters:
+        return vars(self).get("_tensors", {})
+
+    def given(self, name: str) -> Any:
+        """A parameter as it was given if that was with tensors, and otherwise its value."""
+        return self._own_tensors.get(name, getattr(self, name))
+
+    def tensors(self) -> Parameters:
+        """The parameters that were given as tensors, or as lists with some, which autograd can follow."""
+        found = dict(self._own_tensors)
+        for prefix, part in self.parts().items():
+            found |= prefixed(prefix, part.tensors())
+        return found
 
     def on(self, columns: Sequence[int]) -> "Kernel":
         """This kernel on the given columns only."""
@@ -104,6 +119,9 @@ class Kernel(ABC):
         """Check a numeric parameter, and keep it as a float or as a read-only copy."""
         given = getattr(self, name)
         label = f"{type(self).__name__}'s {name}"
+        if has_tensor(given):
+            object.__setattr__(self, "_tensors", self._own_tensors | {name: given})
+            given = _numbers(given)
         try:
             value = np.array(given, dtype=np.float64)
         except (TypeError, ValueError):
@@ -116,6 +134,16 @@ class Kernel(ABC):
             raise ValueError(f"{label} must be finite{limit}, but it is {given!r}.")
         value.flags.writeable = False
         object.__setattr__(self, name, value if value.ndim else float(value))
+
+
+def has_tensor(given: Any) -> bool:
+    return any(map(has_tensor, given)) if isinstance(given, list | tuple) else hasattr(given, "requires_grad")
+
+
+def _numbers(given: Any) -> Any:
+    if isinstance(given, list | tuple):
+        return [_numbers(each) for each in given]
+    return given.tolist() if has_tensor(given) else given
 
 
 # The smallest number whose reciprocal is safely finite.

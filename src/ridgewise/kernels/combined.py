@@ -1,12 +1,12 @@
 """Weighted sums and products of kernels. The parts are named `k1`, `k2`, ... in parameters."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any, Self
 
 import numpy as np
 
-from ridgewise.kernels.base import Kernel, Parameters
+from ridgewise.kernels.base import Kernel, Parameters, has_tensor
 from ridgewise.kernels.nonstationary import Constant
 
 
@@ -24,7 +24,7 @@ class Combination(Kernel):
 
     def _replace(self, changes: Parameters) -> Self:
         kernels = tuple(changes.pop(name, part) for name, part in self.parts().items())
-        return replace(self, **{"kernels": kernels} | changes)
+        return super()._replace({"kernels": kernels} | changes)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,14 +60,24 @@ def _as_sum(term: Kernel | float) -> Sum:
     return Sum(kernels=(term if isinstance(term, Kernel) else Constant(constant_value=term),))
 
 
+def _weights(terms: Sum) -> list[Any]:
+    """One by one, and still tensors where they were given so."""
+    given = terms.given("weights")
+    return [given[number] for number in range(len(given))]
+
+
 def add(kernel: Kernel, other: Kernel | float) -> Sum:
     left, right = _as_sum(kernel), _as_sum(other)
-    return Sum(kernels=left.kernels + right.kernels, weights=[*left.weights, *right.weights])
+    return Sum(kernels=left.kernels + right.kernels, weights=_weights(left) + _weights(right))
 
 
 def multiply(kernel: Kernel, other: Kernel | float) -> Kernel:
     if not isinstance(other, Kernel):
         terms = _as_sum(kernel)
-        return replace(terms, weights=terms.weights * other)
+        if not has_tensor([terms.given("weights"), other]):
+            return terms.with_params(weights=terms.weights * other)
+        # A tensor that needs no arithmetic is kept itself, so that the kernel follows its updates.
+        weights = [other if isinstance(w, float) and w == 1 else other * w for w in _weights(terms)]
+        return terms.with_params(weights=weights)
     left, right = (side.kernels if isinstance(side, Product) else (side,) for side in (kernel, other))
     return Product(kernels=left + right)

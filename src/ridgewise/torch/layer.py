@@ -1,0 +1,152 @@
+"""Kernel ridge regression as a differentiable function of its data and its hyperparameters."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+
+from ridgewise.engines import Weights
+from ridgewise.engines.devices import engine_for
+from ridgewise.estimators.fits.base import TIGHT, checked
+from ridgewise.kernels import Kernel
+from ridgewise.kernels.base import Parameters, has_tensor
+from ridgewise.solvers.exact import ExactSolver, Method
+from ridgewise.solvers.problem import RidgeSystem, ridges
+from ridgewise.torch.layout import as_float_tensor, to_numpy
+from ridgewise.tuning.implicit import implicit_gradient
+
+_DATA = ("X", "y", "X_test", "alpha")
+_DIRECT_ROWS = 3000
+# The solver's working memory: a direct solve of that many rows, plus this much for each row and output.
+_BASE_BYTES, _BYTES_PER_ROW, _BYTES_PER_TARGET = 40e6, 16e3, 256
+# A layer is called again and again, so modest jobs are worth compiling.
+_REPEATS = 20
+
+
+def kernel_ridge(X: Any, y: Any, X_test: Any, kernel: Kernel, alpha: Any) -> torch.Tensor:
+    """`K(X_test, X) @ solve(K(X, X) + alpha I, y)`, with an implicit backward pass.
+
+    X is (n, d), y is (n,) or (n, outputs), X_test is (m, d), and alpha is one number or one per output.
+    The result is differentiable once in all four, and in the tensors that the kernel was given as
+    parameters, whose current values are read at each call. CUDA tensors are computed on their device.
+    """
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"kernel must come from ridgewise.kernels, such as Gaussian(), not {kernel!r}.")
+    inputs = {name: _stacked(given, name) for name, given in zip(_DATA, (X, y, X_test, alpha), strict=True)}
+    _check(inputs)
+    inputs |= {name: _stacked(given, name) for name, given in kernel.tensors().items()}
+    return _KernelRidge.apply(kernel, list(inputs), *inputs.values())
+
+
+def _stacked(given: Any, name: str) -> torch.Tensor:
+    if not isinstance(given, list | tuple):
+        return as_float_tensor(given, name)
+    if has_tensor(given):
+        return torch.stack([_stacked(each, name).to("cpu", torch.float64) for each in given])
+    return torch.tensor(np.array(given, np.float64))
+
+
+def _check(inputs: dict[str, torch.Tensor]) -> None:
+    X, y, X_test, alpha = inputs.values()
+    shapes = ", ".join(f"{name} {tuple(tensor.shape)}" for name, tensor in inputs.items())
+    if X.ndim != 2 or X_test.shape[1:] != X.shape[1:] or y.ndim not in (1, 2) or len(y) != len(X):
+        raise ValueError(
+            f"X must be (n, d), y (n,) or (n, outputs), and X_test (m, d), but they are: {shapes}."
+        )
+    for name, tensor in inputs.items():
+        if not tensor.numel():
+            raise ValueError(f"{name} is empty: {shapes}.")
+        if not tensor.isfinite().all():
+            raise ValueError(f"{name} contains NaN or infinity.")
+    if alpha.numel() not in (1, y[0].numel()) or (alpha < 0).any():
+        raise ValueError(f"alpha must be one number or one per output, and not negative, but it is {alpha}.")
+
+
+class _Solved:
+    """One forward pass, with the solvers that the backward pass uses again."""
+
+    def __init__(self, kernel: Kernel, data: list[np.ndarray], device: str | None, accuracy: float) -> None:
+        X, y, X_test, alpha = data
+        Y = y.reshape(len(y), -1)
+        alpha = np.full(Y.shape[1], alpha.ravel())
+        self.accuracy, self.groups = accuracy, ridges(alpha)
+        # Anything else needs a direct solve, which no budget that is linear in the rows can hold.
+        bounded = kernel.positive_semidefinite and alpha.all() and device is None
+        budget = _BASE_BYTES + _BYTES_PER_ROW * len(Y) + _BYTES_PER_TARGET * Y.size
+        self.engine = engine_for(device, torch.get_num_threads(), budget if bounded else None, _REPEATS)
+        with self.engine:
+            self.train = self.engine.operator(kernel, X)
+            self.test = self.train.cross(X_test)
+            self.solvers = [
+                ExactSolver(
+                    RidgeSystem(self.train, np.full(len(Y), ridge)),
+                    len(outputs),
+                    Method(direct_rows=_DIRECT_ROWS),
+                )
+                for ridge, outputs in self.groups
+            ]
+            self.coefficients = self.solve(Y)
+            self.predictions = self.test.product(self.coefficients).reshape(len(X_test), *y.shape[1:])
+
+    def solve(self, B: np.ndarray) -> np.ndarray:
+        solved = np.empty(B.shape)
+        for solver, (_, outputs) in zip(self.solvers, self.groups, strict=True):
+            size = solver.system.norm(B[:, outputs])
+            solution = solver.solve(B[:, outputs], self.accuracy * size)
+            solved[:, outputs] = checked(solution, solver.system.norm(solution.residual), TIGHT * size)
+        return solved
+
+    def gradients(self, slope: np.ndarray) -> Parameters:
+        """By input name, for `F = (K + alpha I) a - y` and a loss with this `slope` in the predictions."""
+        slope, coefficients = slope.reshape(len(slope), -1), self.coefficients
+
+        def mixed(adjoint: np.ndarray) -> Parameters:
+            train = self.train.contract(Weights.symmetrised(adjoint, coefficients))
+            in_data = {
+                "X": train.rows + train.columns,
+                "y": -adjoint,
+                "alpha": (adjoint * coefficients).sum(0),
+            }
+            return train.parameters | in_data
+
+        with self.engine:
+            test = self.test.contract(Weights(slope, coefficients))
+            direct = test.parameters | {"X": test.columns, "X_test": test.rows}
+            return implicit_gradient(direct, self.test.transposed().product(slope), self.solve, mixed)
+
+
+class _KernelRidge(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, kernel: Kernel, names: list[str], *tensors: torch.Tensor) -> torch.Tensor:
+        arrays, count = [np.array(to_numpy(tensor), order="C") for tensor in tensors], len(_DATA)
+        kernel = kernel.with_params(**dict(zip(names[count:], arrays[count:], strict=True)))
+        device, dtype = tensors[0].device, reduce(torch.promote_types, (each.dtype for each in tensors[:3]))
+        accuracy = TIGHT if dtype == torch.float64 else torch.finfo(torch.float32).eps
+        solved = _Solved(kernel, arrays[:count], str(device) if device.type == "cuda" else None, accuracy)
+        if any(ctx.needs_input_grad):
+            ctx.solved, ctx.names = solved, names
+            ctx.layouts = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
+        return torch.tensor(solved.predictions, dtype=dtype, device=device)
+
+    @staticmethod
+    def backward(ctx: Any, slope: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        if torch.is_grad_enabled():  # second derivatives through these gradients would be silently zero
+            raise RuntimeError("kernel_ridge is differentiable only once, so it takes no create_graph=True.")
+        # A scaled loss that overflowed must still show in the gradients, for its scaler to skip the step.
+        finite = bool(slope.isfinite().all())
+        by_name = ctx.solved.gradients(to_numpy(slope)) if finite else {}
+        gradients: list[torch.Tensor | None] = [None, None]
+        for name, needed, (shape, dtype, device) in zip(
+            ctx.names, ctx.needs_input_grad[2:], ctx.layouts, strict=True
+        ):
+            if needed and finite and name not in by_name:
+                raise ValueError(
+                    f"Predictions have no gradient in the kernel's {name}: pass it as a constant."
+                )
+            gradient = np.asarray(by_name.get(name, np.full(shape, np.nan)))
+            gradient = gradient.sum() if shape.numel() == 1 else gradient
+            gradients.append(
+                torch.tensor(gradient, dtype=dtype, device=device).reshape(shape) if needed else None
+            )
+        return tuple(gradients)
