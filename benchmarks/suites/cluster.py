@@ -6,7 +6,7 @@ from benchmarks.data import generate_split
 from benchmarks.measure import best_time
 from benchmarks.suite import Case, Contender, Metrics, Suite, Task
 
-COLUMNS, TEST_ROWS, PARTITIONS, WORKERS, FITS = 10, 10_000, 8, 2, 2
+COLUMNS, TEST_ROWS, PARTITIONS, WORKERS, FITS = 10, 10_000, 8, 2, 3
 
 
 def measure(task: Task, workers: int) -> Metrics:
@@ -41,10 +41,10 @@ def measure(task: Task, workers: int) -> Metrics:
 
 SUITE = Suite(
     description=f"KernelRidge on generated rows of {COLUMNS} columns: in memory on {WORKERS} threads, and "
-    f"in {PARTITIONS} partitions on {WORKERS} single-thread Dask workers. The better of two fits.",
+    f"in {PARTITIONS} partitions on {WORKERS} single-thread Dask workers. The best of three fits.",
     cases=[
         Case("generated", 1_000_000, "nystrom", {"approximation": "nystrom", "rank": 1000}, generated=True),
-        Case("generated", 40_000, "exact", generated=True),
+        Case("generated", 30_000, "exact", generated=True),
     ],
     contenders=[
         Contender("ridgewise", partial(measure, workers=0), requires="distributed"),

@@ -56,6 +56,14 @@ def test_the_same_seed_draws_the_same_landmarks_however_rows_are_split(anywhere)
     np.testing.assert_array_equal(model.X_fit_, nystrom().fit(X, Y[:, 0], WEIGHTS).X_fit_)
 
 
+def test_sorted_blocks_converge_about_as_fast_as_one_block():
+    order, options = np.argsort(X[:, 0]), {"landmarks": X[:30], "solver": "iterative", "tol": 1e-6}
+    model = nystrom(**options).fit(lazy(X[order], 100), Y[order])
+    in_memory = nystrom(**options).fit(X, Y)
+    assert model.n_iter_ <= 1.5 * in_memory.n_iter_
+    np.testing.assert_allclose(model.predict(X_TEST), in_memory.predict(X_TEST), atol=1e-6 * Y.std())
+
+
 @pytest.mark.parametrize("kernel", [KERNEL, Matern(nu=0.5) + KERNEL])
 def test_exact_fit_is_within_its_bound_of_a_dense_solve(client, kernel):
     model = KernelRidge(0.1, kernel=kernel, solver="iterative").fit(lazy(X), lazy(Y), lazy(WEIGHTS))

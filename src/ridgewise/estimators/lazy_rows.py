@@ -58,13 +58,13 @@ class LazyRows:
         Y, weights = np.vstack([each.Y for each in surveys]), np.hstack([each.weights for each in surveys])
         self.count, self.total_weight = int(self._counts.sum()), float(weights.sum())
         self.output_shape, self.offset = surveys[0].output_shape, np.zeros(Y.shape[1])
-        self._passes = 0
+        self.blocks, self._passes = len(self._blocks), 0
         self._checksums = [survey.checksum for survey in surveys]
         self.mean, self.scale = _mean(Y, weights), target_scale(Y, weights)
 
         # A block lives for one job, so it has no use for a budget to store entries in.
         self._block_engine = copy(engine)
-        self._block_engine.max_memory, self._block_engine.repeats = np.inf, engine.repeats * len(self._blocks)
+        self._block_engine.max_memory, self._block_engine.repeats = np.inf, engine.repeats * self.blocks
         if data.on_cluster:  # a worker runs a task on each of its threads
             self._block_engine.threads = 1
 
@@ -72,7 +72,7 @@ class LazyRows:
         self._passes += 1
         log.info("Pass %d over %s rows", self._passes, f"{self.count:,}")
         run = partial(with_tiles_reused, _run, job, self._block_engine, self.offset)
-        return self._blocks.map("job", run, range(len(self._blocks))).sum()
+        return self._blocks.map("job", run, range(self.blocks)).sum()
 
     def sample(self, count: int, rng: np.random.Generator) -> Block:
         positions = rng.choice(self.count, min(count, self.count), replace=False)

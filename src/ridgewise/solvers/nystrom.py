@@ -19,7 +19,7 @@ from ridgewise.solvers.conjugate_gradients import conjugate_gradients
 from ridgewise.solvers.exact import MAX_ITER, Method
 from ridgewise.solvers.pivoted_cholesky import independent_subset
 from ridgewise.solvers.problem import Solution, column_norms
-from ridgewise.solvers.rows import Block, Rows
+from ridgewise.solvers.rows import Block, Job, Rows
 
 # The fewest sketch rows per landmark, and the most entries in a sketch that has more.
 _OVERSAMPLING, _SKETCH_ENTRIES = 3, 2e7
@@ -91,6 +91,19 @@ def _sketch(kernel: Kernel, landmarks: Any, size: int, seed: int, block: Block) 
     return block.operator(kernel, landmarks, np.float32).scattered(signed, slots, size), targets
 
 
+def _banded_sketch(rows: Rows, basis: Basis, size: int, seed: int) -> tuple[np.ndarray, ...]:
+    """Each block fills only one band of the sketch, so that its result is small however many there are."""
+    bands = min(rows.blocks, size // (2 * len(basis)))
+    sketch = partial(_sketch, basis.kernel, basis.landmarks, size // bands, seed)
+    parts = rows.sum(partial(_in_band, sketch, bands, rows.blocks))
+    return parts if bands == 1 else (np.vstack(parts[0::2]), np.vstack(parts[1::2]))
+
+
+def _in_band(sketch: Job, bands: int, blocks: int, block: Block) -> tuple[Any, ...]:
+    own = block.number * bands // blocks
+    return (0.0, 0.0) * own + sketch(block) + (0.0, 0.0) * (bands - own - 1)
+
+
 def _whitened_gram(basis: Basis, engine: Engine, rows: np.ndarray) -> np.ndarray:
     """Overwrites `rows` with their whitened form."""
     factor = basis.factor.astype(rows.dtype)
@@ -121,9 +134,7 @@ class NystromSolver:
         if self.direct or rows.count <= sketch_size:
             (self.gram,) = rows.sum(partial(_exact_gram, basis))
         else:
-            sketch, targets = rows.sum(
-                partial(_sketch, basis.kernel, basis.landmarks, sketch_size, method.seed)
-            )
+            sketch, targets = _banded_sketch(rows, basis, sketch_size, method.seed)
             sketch = np.require(sketch, requirements=["C", "W"])
             self.gram, unit = _whitened_gram(basis, rows.engine, sketch), column_norms(targets) + 1e-300
             self._sketched = sketch.T @ (targets / unit).astype(sketch.dtype) * unit

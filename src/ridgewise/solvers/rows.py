@@ -39,6 +39,7 @@ Job = Callable[[Block], tuple[np.ndarray, ...]]
 class Rows(Protocol):
     engine: Engine
     count: int
+    blocks: int
     total_weight: float
 
     def sum(self, job: Job) -> tuple[np.ndarray, ...]:
@@ -49,6 +50,8 @@ class Rows(Protocol):
 
 
 class MemoryRows:
+    blocks = 1
+
     def __init__(self, engine: Engine, X: Any, Y: np.ndarray, weights: np.ndarray) -> None:
         self.engine, self.count, self.total_weight = engine, len(Y), float(weights.sum())
         self.block = Block(engine, 0, X, Y, weights)

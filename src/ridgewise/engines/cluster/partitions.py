@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from operator import add
 from typing import Any, Self
 
 from dask.task_spec import Task, TaskRef
@@ -85,4 +86,8 @@ class Partitions:
 
 
 def _add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(sum(rest, first) for first, *rest in zip(*terms, strict=True))
+    # A job gives a plain zero where it has nothing to add, and that is not worth copying an array for.
+    return tuple(
+        reduce(add, [each for each in same if type(each) is not float or each] or same[:1])
+        for same in zip(*terms, strict=True)
+    )
