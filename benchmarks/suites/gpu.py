@@ -100,9 +100,9 @@ def gpytorch(task: Task, rank: int, rough: bool) -> Metrics:
 
 
 SUITE = Suite(
-    description="A certified exact fit on a CUDA device, at tuned hyperparameters, beside GPyTorch's conjugate "
-    "gradients with a preconditioner of the given rank. GPyTorch stops as soon as its predictions are as "
-    "close to exact as ridgewise certifies, or in the rough runs as soon as its test error is within 1%.",
+    description="A certified exact fit on a CUDA device, at tuned hyperparameters, beside GPyTorch's "
+    "conjugate gradients with a preconditioner of the given rank. GPyTorch stops as soon as it is as close "
+    "to exact as ridgewise certifies, or in the rough runs as soon as its test error is within 1%.",
     cases=[Case("beijing_air")],
     contenders=[
         Contender("ridgewise", ridgewise, requires="torch"),
@@ -111,7 +111,7 @@ SUITE = Suite(
                 f"gpytorch-{rank}{'-rough' * rough}", partial(gpytorch, rank=rank, rough=rough), "pykeops"
             )
             for rough in (False, True)
-            for rank in (500, 1000, 2000)
+            for rank in (1000, 2000)
         ),
     ],
     columns=("fit_s", "error", "distance from exact", "certificate"),

@@ -43,7 +43,7 @@ def test_iterative_gradients_match_dense_algebra(device, monkeypatch, dtype, tol
     assert (predictions.dtype, predictions.device) == (dtype, inputs[0].device)
     X, y, Z, alpha, scale = (each.cpu().double() for each in inputs)
     K, cross = ((-(((P[:, None] - X) / scale) ** 2).sum(2) / 2).exp() for P in (X, Z))
-    dense = cross @ torch.linalg.solve(K + alpha * torch.eye(600), y)
+    dense = cross @ torch.linalg.solve(K + alpha * torch.eye(600).double(), y)
     for got, expected in zip(
         *(torch.autograd.grad(p.sin().sum(), inputs) for p in (predictions, dense)), strict=True
     ):
@@ -71,7 +71,7 @@ def test_memory_grows_no_faster_than_the_rows():
             tracemalloc.stop()
 
     peak(3500)  # loads the compiled code
-    assert peak(12_000) < 40e6 + 16e3 * 12_000 < 4 * 12_000**2 / 2
+    assert peak(12_000) < 50e6 + 8e3 * 12_000 < 4 * 12_000**2 / 2
 
 
 def test_tensors_survive_kernel_algebra():

@@ -73,7 +73,7 @@ class LowRank:
         """`F.T @ V` in float64."""
         F, narrow = self.array, V.astype(self.operator.dtype)
         pieces = self.operator.engine.map(lambda rows: narrow[rows].T @ F[rows], spans(len(F), 2048))
-        return np.sum(list(pieces), 0, np.float64).T
+        return np.array(list(pieces), np.float64).sum(axis=0).T
 
     def expand(self, weights: np.ndarray) -> np.ndarray:
         """`F @ weights`."""

@@ -19,7 +19,7 @@ from ridgewise.tuning.implicit import implicit_gradient
 _DATA = ("X", "y", "X_test", "alpha")
 _DIRECT_ROWS = 3000
 # The solver's working memory: a direct solve of that many rows, plus this much for each row and output.
-_BASE_BYTES, _BYTES_PER_ROW, _BYTES_PER_TARGET = 40e6, 16e3, 256
+_BASE_BYTES, _BYTES_PER_ROW, _BYTES_PER_TARGET = 40e6, 8e3, 256
 # A layer is called again and again, so modest jobs are worth compiling.
 _REPEATS = 20
 

@@ -23,7 +23,7 @@ class Stationary:
         self.inner, self.hessian = inner, Hessian(inner, tol, max_iter)
         self.step = -self.hessian.approximate(inner.gradient, tol)[0]
         # A solution at zero has no size of its own, so the way to it stands in.
-        size = max(np.linalg.norm(inner.point), min(np.linalg.norm(inner.point - start), 1.0))
+        size = np.maximum(np.linalg.norm(inner.point), np.linalg.norm(inner.point - start).clip(max=1))
         if not (distance := np.linalg.norm(self.step)) <= tol * size:
             raise HypergradientError(
                 f"The inner solution is not stationary: a Newton step would move it by {distance:.1e}, more "

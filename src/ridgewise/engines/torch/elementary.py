@@ -83,17 +83,14 @@ class DeviceElementary(ElementaryOperator, DeviceOperator):
         total, parameters = engine.zeros(), {}  # type: ignore[var-annotated]
         for rows, columns, mirror in self.device_tiles():
             if factored is None:
-                W = engine.upload(weights.left[rows, columns])
+                W = engine.upload(weights.left[rows, columns]) * (1 + mirror)
             else:
-                W = factored[0][rows] @ factored[1][columns].T
-            W = W * 2 if mirror else W.clone() if factored is None else W
+                W = factored[0][rows] * (1 + mirror) @ factored[1][columns].T
             for factor in weights.factors:
-                on_device = isinstance(factor, DeviceOperator)
-                W *= (
-                    factor.device_tile(rows, columns)
-                    if on_device
-                    else engine.upload(factor.tile(rows, columns))
-                )
+                if isinstance(factor, DeviceOperator):
+                    W *= factor.device_tile(rows, columns)
+                else:
+                    W *= engine.upload(factor.tile(rows, columns))
             A, B = self._points(rows, columns)
             value, derivatives, pulled = self.weighted_slopes(A, B, W)
             total, parameters = total + value, add_parameters(parameters, derivatives)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from math import prod
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import triton
@@ -20,7 +20,8 @@ from ridgewise.kernels import profiles
 from ridgewise.kernels.pairings import ABSOLUTE_DISTANCE
 from ridgewise.kernels.stationary import Stationary
 
-Pointer = Number = tl.tensor
+Pointer: TypeAlias = tl.tensor
+Number: TypeAlias = tl.tensor
 
 _FAR = tl.constexpr(profiles.FAR)
 # A product's program takes a square of this side, which also bounds the rounding of its running sums.
