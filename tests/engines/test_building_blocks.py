@@ -1,10 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import always_compiled
 from scipy.spatial.distance import cdist
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from ridgewise.engines import Engine
 from ridgewise.engines.cholesky import Cholesky, gram
@@ -93,10 +95,13 @@ def test_thread_count_follows_n_jobs_then_the_environment(monkeypatch):
     assert (Engine().threads, Engine(n_jobs=3).threads) == (1, 3)
 
 
-def test_blas_threads_are_restored_after_overlapping_use():
-    before = threadpool_info()
-    first, second = Engine().__enter__(), Engine().__enter__()
-    first.__exit__()
-    assert all(pool["num_threads"] == 1 for pool in threadpool_info() if pool["user_api"] == "blas")
-    second.__exit__()
-    assert threadpool_info() == before
+def test_blas_stays_serial_until_the_last_of_several_threads_is_done():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        with Engine():
+            second = other.submit(Engine().__enter__).result()
+        assert other.submit(blas_threads).result() == {1}
+        other.submit(second.__exit__).result()
+        assert blas_threads() == {2}

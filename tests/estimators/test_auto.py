@@ -233,13 +233,13 @@ def test_a_chosen_approximation_has_intervals_and_no_bound(approximation):
 )
 def test_error_does_not_grow_across_the_switch(features, frequency, expected, monkeypatch):
     monkeypatch.setattr(Engine, "exact_rows", 1000)
-    X = np.random.default_rng(0).uniform(-1, 1, (7000, features))
+    X = np.random.default_rng(0).uniform(-1, 1, (4000, features))
     y = np.sin(frequency * np.linalg.norm(X + 0.3, axis=1) ** 2) + 0.02 * np.random.default_rng(1).normal(
-        size=7000
+        size=4000
     )
-    exact, beyond = (AutoKernelRidge().fit(X[:rows], y[:rows]) for rows in (1000, 5000))
+    exact, beyond = (AutoKernelRidge().fit(X[:rows], y[:rows]) for rows in (1000, 2000))
     assert exact.approximation_ is None and beyond.approximation_ in expected
-    assert rmse(beyond.predict(X[5000:]), y[5000:]) < rmse(exact.predict(X[5000:]), y[5000:])
+    assert rmse(beyond.predict(X[2000:]), y[2000:]) < rmse(exact.predict(X[2000:]), y[2000:])
 
 
 @pytest.mark.parametrize("labels", [[False, True], ["cat", "dog", "eel"], [7, -2, 100, 3]])

@@ -58,7 +58,7 @@ class Cholesky:
         """Factor the matrix plus `shift` on its diagonal."""
         self.engine, self.size, self.dtype = engine, size, dtype
         factor_corner = lapack.get_lapack_funcs("potrf", dtype=dtype)
-        height = TILE_ROWS // 2 if TILE_ROWS < size <= 3000 else TILE_ROWS
+        height = size if size <= 2 * TILE_ROWS else TILE_ROWS  # a small matrix is fastest in one call
         self._spans, self._stripes = spans(size, height), triangle(size, height, dtype)
         shifts = np.broadcast_to(shift, size)
         finished = [threading.Event() for _ in self._spans]
@@ -67,8 +67,9 @@ class Cholesky:
         def factor_stripe(number: int) -> None:
             # A stripe needs the one above it only for its last block, so the stripes overlap in a pipeline.
             rows, stripe = self._spans[number], self._stripes[number]
-            for columns in spans(rows.stop, 4 * height):
-                stripe[:, columns] = tile(rows, columns)
+            for own in spans(len(stripe), TILE_ROWS):
+                for columns in spans(rows.start + own.stop, 4 * TILE_ROWS):
+                    stripe[own, columns] = tile(slice(rows.start + own.start, rows.start + own.stop), columns)
             for columns, above, ready in zip(self._spans[:number], self._stripes, finished, strict=False):
                 ready.wait()
                 if abandoned.is_set():
@@ -140,6 +141,9 @@ class Cholesky:
         return root
 
     def inverse(self) -> np.ndarray:
+        if len(self._stripes) == 1:
+            upper = lapack.dpotri(self._stripes[0].T)[0]
+            return upper.T + np.triu(upper, 1)
         root, inverse = self.inverse_root(), np.empty((self.size, self.size))
 
         def fill(rows: slice) -> None:

@@ -20,7 +20,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _cpu_count = cache(joblib.cpu_count)  # honours affinity and container quotas
-_worker = threading.local()
+_this_thread = threading.local()
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -32,14 +32,19 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(1, _cpu_count() + 1 + n_jobs)
 
 
+def _start_worker() -> None:
+    _this_thread.in_pool = True
+    _set_threads(per_thread=True)
+
+
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, "ridgewise", initializer=setattr, initargs=(_worker, "busy", True))
+    return ThreadPoolExecutor(threads, "ridgewise", initializer=_start_worker)
 
 
 def ordered_map(function: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
     """Start the tasks in order, and yield their results in order, with few of them held at once."""
-    if threads == 1 or len(tasks) < 2 or getattr(_worker, "busy", False):
+    if threads == 1 or len(tasks) < 2 or getattr(_this_thread, "in_pool", False):
         yield from map(function, tasks)
         return
     pending: deque[Future[Result]] = deque()
@@ -56,29 +61,49 @@ def ordered_map(function: Callable[[Task], Result], tasks: Sequence[Task], threa
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries(per_thread: bool) -> list[Any]:
+    """The BLAS libraries whose limit holds for the calling thread only, or else for the whole process."""
+    return [
+        library
+        for library in ThreadpoolController().select(user_api="blas").lib_controllers
+        if per_thread
+        == (library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp")
+    ]
+
+
+def _set_threads(per_thread: bool, counts: list[int] | None = None) -> list[int]:
+    """Set each library to its count, or to one, and return the counts that they had."""
+    libraries = _libraries(per_thread)
+    before = [library.get_num_threads() for library in libraries]
+    for library, count in zip(libraries, counts or [1] * len(libraries), strict=True):
+        library.set_num_threads(count)
+        # Otherwise threadpoolctl would ignore every thread but the first that set OpenBLAS's limit.
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
+    return before
 
 
 class _SerialBlas:
-    """Counts its holders, since the limit is process-wide and concurrent fits end in any order."""
+    """Counts its holders, since a limit can be process-wide and concurrent fits end in any order."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._limit: Any = None
+        self._shared: list[int] = []
 
     def acquire(self) -> None:
         with self._lock:
             if self._holders == 0:
-                self._limit = _blas().limit(limits=1)
+                self._shared = _set_threads(per_thread=False)
             self._holders += 1
+        vars(_this_thread).setdefault("limits", []).append(_set_threads(per_thread=True))
 
     def release(self) -> None:
+        _set_threads(True, _this_thread.limits.pop())
         with self._lock:
             self._holders -= 1
             if self._holders == 0:
-                self._limit.restore_original_limits()
+                _set_threads(False, self._shared)
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()

@@ -26,8 +26,8 @@ from ridgewise.tuning.search import Search
 from ridgewise.tuning.splits import Plan
 from ridgewise.uncertainty.bounds import target_scale
 
-# A search evaluates its objective about this often, which makes small tables worth compiling for.
-_EVALUATIONS = 60
+# A search repeats its work, so from some 200 rows on it is worth loading compiled code for.
+_EVALUATIONS = 15
 
 
 @dataclass(frozen=True)

@@ -189,7 +189,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         self.kernel_, self._output_shape = self._translation.kernel, output_shape
         if self.kernel_ is None:
             arguments.check_gram_matrix(X, self.approximation)
-        return arguments.alpha_by_output(self.alpha, prod(output_shape))
+        self._alpha = arguments.alpha_by_output(self.alpha, prod(output_shape))
+        return self._alpha
 
     def _method(self) -> Method:
         return Method(self.solver, self.max_iter, self._seed())
@@ -282,7 +283,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
 
         with self._engine() as engine:
             rows = borrowed.training_rows(self._fit, engine)
-            for alpha, outputs in ridges(arguments.alpha_by_output(self.alpha, Y.shape[1])):
+            for alpha, outputs in ridges(self._alpha):
                 gradient = self._fit.hypergradient(engine, X, slope, alpha, outputs, rows)
                 in_alpha[outputs] = gradient.pop(ALPHA)
                 in_kernel = add_parameters(in_kernel, gradient)

@@ -18,7 +18,7 @@ _ROUGH, _FEW_DIMENSIONS = 2.0, 5.5
 
 
 class Preconditioner:
-    """The inverse of `F F' + inv(G' G)`: F is of low rank, and G sparse or just `1 / sqrt(noise)`.
+    """The inverse of `F F' + inv(G' G)`: F is of low rank, and G sparse or just diagonal.
 
     `size` is its memory in bytes, with the `reserve` that the caller needs beside it.
     """
@@ -41,7 +41,8 @@ class Preconditioner:
         self.factor, excess = partial.factor, partial.leftover / noise
         del partial
         self.leaves_much = excess.mean() > 0.03
-        self.whitener = sparse.diags_array(1 / np.sqrt(noise), format="csr")
+        # Counting the average leftover as noise speeds the first iterations; each row's own slows them all.
+        self.whitener = sparse.diags_array(1 / np.sqrt(noise * (1 + excess.mean())), format="csr")
         if metric is not None and short_ranged and np.log1p(excess).mean() > 0.5:
             self.factor.store_by_rows()
             self.whitener = vecchia_whitener(operator, metric[1], self.factor, noise, _NEIGHBOURS, rng)

@@ -98,7 +98,7 @@ SECOND_KERNEL = Enlargement("a second kernel", _second_kernel, (16,), margin=0.0
 ENLARGEMENTS = (
     Enlargement("length scales", _length_scales, (8, 14)),
     Enlargement("rank warps", _rank_warps, (8,)),
-    Enlargement("a full metric", _metric, (12, 19)),
+    Enlargement("a full metric", _metric, (12, 18, 16)),
     # Rougher kernels gain from more rows, so one that is a little behind here may lead in the check.
     Enlargement(
         "a rougher family", partial(_other_family, steps=1), (6,), promise=-0.08, only=("ridge", "scale")

@@ -117,17 +117,23 @@ class FoldModel:
         if len(fold.inner) > _METHOD.direct_rows:
             self.solver = ExactSolver(system, task.Y.shape[1], _METHOD)
         else:
-            # A factorisation adds up its rounding, so float32 needs a larger ridge there than in a product.
-            single = system.noise.min() > 1e-5 * np.sqrt(len(fold.inner)) * system.amplitude.max() ** 2
-            self.solver = DirectSolver(
-                RidgeSystem(self.train, system.noise) if single else system, checked=False
-            )
+            self.solver = self._direct(system)
         self.coefficients = self.solve(task.Y[fold.inner])
         self.validation = self.train.cross(task.X[fold.validation])
         self.predictions = self.validation.product(self.coefficients)
         self.watched = self.predictions[:0]
         if len(fold.watched):
             self.watched = self.train.cross(task.X[fold.watched]).product(self.coefficients)
+
+    def _direct(self, system: RidgeSystem) -> DirectSolver:
+        # A factorisation adds up its rounding, so float32 needs a larger ridge there than in a product.
+        # A rough kernel brings some of its own.
+        ridge = (2e-6 if self.train.smoothness < 1 else 1e-5) * np.sqrt(len(self.weights))
+        if self.train.dtype == np.float32 and system.noise.min() > ridge * system.amplitude.max() ** 2:
+            solver = DirectSolver(RidgeSystem(self.train, system.noise), checked=False)
+            if solver.factor is not None:
+                return solver
+        return DirectSolver(system, checked=False)
 
     def solve(self, B: np.ndarray) -> np.ndarray:
         return self.solver.solve_roughly(B, min(3e-4, _RESIDUAL * self.alpha**0.5))

@@ -119,4 +119,5 @@ class Refiner:
             onward *= min(1.0, budget.blind_step / (np.abs(onward).max() + 1e-300))
         space, evaluation = space_at(best.position + onward), best.detail
         self.history += records
+        log.debug("%s: %d evaluations on %d rows", stage, len(records), objective.inner_rows)
         return Refined(space, best.loss, evaluation, records)

@@ -64,7 +64,7 @@ class Search:
         # Where rows are short, four folds give each inner set most of them, and still score them all.
         count = level.folds if self.plan.inner_rows >= 2 * level.inner else 4
         # Wide tables score fewer rows, as each costs more.
-        scored = int(level.scored * np.clip(np.sqrt(16 / self.task.X.shape[1]), 0.35, 1))
+        scored = int(level.scored * np.clip(17 / self.task.X.shape[1], 0.35, 1))
         folds = self.plan.tuning_folds(level.inner, scored, 1 if self.kind == "holdout" else count)
         return HoldOut(self.task, folds)
 
@@ -126,7 +126,7 @@ class Search:
     def _tried(
         self, enlargement: Enlargement, larger: Tabular, objective: Objective, kept: Refined, verdict: Verdict
     ) -> tuple[Refined, Verdict]:
-        """Tune the larger model in legs, and stop at the first after which the check rows are worse off."""
+        """Tune the larger model in legs, for as long as each leaves the check rows better off."""
         log.info("Trying %s", enlargement.name)
         # On a small table the priors do most of the guarding, and a few check rows prove little.
         margin, confidence = (0.002, 0.0) if self.small else (enlargement.margin, 0.7)
@@ -143,9 +143,10 @@ class Search:
             )
             if judged.loss > verdict.loss or best_verdict.beats(judged, 0.0, 1.0):
                 break
+            improving = judged.loss < best_verdict.loss and len(legs[-1].records) == evaluations
             if judged.beats(verdict, margin, confidence):
                 best, best_verdict = legs[-1], judged
-            if self.refine.out_of_time:
+            if self.refine.out_of_time or not improving:
                 break
             larger = legs[-1].space
         while legs and legs[-1] is not best:

@@ -118,9 +118,9 @@ def stored_product(
             u0, u1 = splat(U, row * outputs + output), splat(U, (row + 1) * outputs + output)
             u2, u3 = splat(U, (row + 2) * outputs + output), splat(U, (row + 3) * outputs + output)
             # Short runs, added up in float64: one long float32 sum would lose another digit.
-            for start in range(0, used, 2 * WIDTH):
+            for start in range(0, used, 8 * WIDTH):
                 s0 = s1 = s2 = s3 = zeros(K)
-                for j in range(start, min(start + 2 * WIDTH, used), lanes(K)):
+                for j in range(start, min(start + 8 * WIDTH, used), lanes(K)):
                     at, v = row * width + j, load(V, output * V.shape[1] + j)
                     k0, k1 = load(K, at), load(K, at + width)
                     k2, k3 = load(K, at + 2 * width), load(K, at + 3 * width)
