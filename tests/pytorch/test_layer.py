@@ -34,7 +34,7 @@ def test_gradcheck_in_every_input(device, kernel):
     assert torch.autograd.gradcheck(predict, inputs)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-7), (torch.float32, 1e-4)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-7), (torch.float32, 1e-5)])
 def test_iterative_gradients_match_dense_algebra(device, monkeypatch, dtype, tolerance):
     monkeypatch.setattr("ridgewise.torch.layer._DIRECT_ROWS", 0)
     X, y, Z, _ = smooth_problem(600)

@@ -66,11 +66,11 @@ def _check(inputs: dict[str, torch.Tensor]) -> None:
 class _Solved:
     """One forward pass, with the solvers that the backward pass uses again."""
 
-    def __init__(self, kernel: Kernel, data: list[np.ndarray], device: str | None, accuracy: float) -> None:
+    def __init__(self, kernel: Kernel, data: list[np.ndarray], device: str | None) -> None:
         X, y, X_test, alpha = data
         Y = y.reshape(len(y), -1)
         alpha = np.full(Y.shape[1], alpha.ravel())
-        self.accuracy, self.groups = accuracy, ridges(alpha)
+        self.groups = ridges(alpha)
         # Anything else needs a direct solve, which no budget that is linear in the rows can hold.
         bounded = kernel.positive_semidefinite and alpha.all() and device is None
         budget = _BASE_BYTES + _BYTES_PER_ROW * len(Y) + _BYTES_PER_TARGET * Y.size
@@ -92,9 +92,10 @@ class _Solved:
     def solve(self, B: np.ndarray) -> np.ndarray:
         solved = np.empty(B.shape)
         for solver, (_, outputs) in zip(self.solvers, self.groups, strict=True):
-            size = solver.system.norm(B[:, outputs])
-            solution = solver.solve(B[:, outputs], self.accuracy * size)
-            solved[:, outputs] = checked(solution, solver.system.norm(solution.residual), TIGHT * size)
+            # float32 inputs get the same solve: at a residual of their eps, alpha's gradient loses digits.
+            threshold = TIGHT * solver.system.norm(B[:, outputs])
+            solution = solver.solve(B[:, outputs], threshold)
+            solved[:, outputs] = checked(solution, solver.system.norm(solution.residual), threshold)
         return solved
 
     def gradients(self, slope: np.ndarray) -> Parameters:
@@ -122,8 +123,7 @@ class _KernelRidge(torch.autograd.Function):
         arrays, count = [np.array(to_numpy(tensor), order="C") for tensor in tensors], len(_DATA)
         kernel = kernel.with_params(**dict(zip(names[count:], arrays[count:], strict=True)))
         device, dtype = tensors[0].device, reduce(torch.promote_types, (each.dtype for each in tensors[:3]))
-        accuracy = TIGHT if dtype == torch.float64 else torch.finfo(torch.float32).eps
-        solved = _Solved(kernel, arrays[:count], str(device) if device.type == "cuda" else None, accuracy)
+        solved = _Solved(kernel, arrays[:count], str(device) if device.type == "cuda" else None)
         if any(ctx.needs_input_grad):
             ctx.solved, ctx.names = solved, names
             ctx.layouts = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import optimize
 
+from ridgewise.engines import Engine
 from ridgewise.torch.evaluation import Evaluation, Objective
 from ridgewise.torch.hessian import Hessian, HypergradientError
 
@@ -38,7 +39,8 @@ def _minimise(inner: Objective, start: np.ndarray, max_iter: int) -> np.ndarray:
         return (at.value.item(), at.gradient) if at.value.isfinite() else (np.inf, np.zeros(len(point)))
 
     options = {"maxiter": max_iter, "maxfun": 2 * max_iter, "ftol": 0.0, "gtol": 0.0}
-    return optimize.minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
+    with Engine():  # holds SciPy's BLAS to one thread, since its idle ones spin and starve PyTorch's
+        return optimize.minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
 
 
 def _newton(at: Evaluation, tol: float, max_iter: int) -> Evaluation:
