@@ -12,8 +12,9 @@ from ridgewise.solvers.problem import RidgeSystem, Solution
 
 log = logging.getLogger("ridgewise")
 
-# Past this condition number float32 loses more to rounding than it gains in speed.
-_SINGLE_PRECISION_CONDITION = 1e7
+# Past the first condition number float32 loses more to rounding than it gains in speed. On many rows,
+# where float64 entries can no longer all be stored, its products still pay up to the second.
+_SINGLE_PRECISION_CONDITION, _SINGLE_PRODUCT_CONDITION, _MANY_ROWS = 1e7, 2e8, 20_000
 
 
 class IterativeSolver:
@@ -23,18 +24,24 @@ class IterativeSolver:
         in_range = system.amplitude.max() < 1e6 and 1e-12 < noise.min() <= noise.max() < 1e12
         # A typical entry, times the rows, estimates the largest eigenvalue.
         typical = np.abs(system.operator.tile(*rng.integers(len(noise), size=(2, 64)))).mean()
-        single = in_range and typical * (1 / noise).sum() < _SINGLE_PRECISION_CONDITION
+        condition = typical * (1 / noise).sum() if in_range else np.inf
         try:
-            self._prepare(np.float32 if single else np.float64)
+            self._precondition_in(np.float32 if condition < _SINGLE_PRECISION_CONDITION else np.float64)
         except np.linalg.LinAlgError:
-            self._prepare(np.float64)
+            self._precondition_in(np.float64)
+        many = len(noise) > _MANY_ROWS and self.precondition.leaves_much and not system.operator.on_device
+        single = condition < (_SINGLE_PRODUCT_CONDITION if many else _SINGLE_PRECISION_CONDITION)
+        self._multiply_in(np.float32 if single else np.float64)
 
-    def _prepare(self, dtype: type) -> None:
+    def _precondition_in(self, dtype: type) -> None:
         operator, noise = self.system.operator.astype(dtype), self.system.noise
         self.precondition = Preconditioner(operator, noise, 128 * len(noise) * self.outputs, self.rng)
+
+    def _multiply_in(self, dtype: type) -> None:
+        operator = self.system.operator.astype(dtype)
         if self.precondition.leaves_much:  # then there will be enough products to pay for storing
             operator = stored(operator, self.precondition.size)
-        self.fast = RidgeSystem(operator, noise)
+        self.fast = RidgeSystem(operator, self.system.noise)
 
     def solve_roughly(self, B: np.ndarray, relative_residual: float) -> np.ndarray:
         goal = relative_residual * self.system.norm(B)
@@ -56,7 +63,10 @@ class IterativeSolver:
         if self.fast.operator.dtype == np.float64 or not left or (first.size <= threshold).all():
             return first
         log.debug("float32 stalled after %d iterations; going on in float64", first.iterations)
-        del self.fast, self.precondition
-        self._prepare(np.float64)
+        del self.fast
+        if self.precondition.factor.operator.dtype == np.float32:
+            del self.precondition
+            self._precondition_in(np.float64)
+        self._multiply_in(np.float64)
         second = iterate((first.coefficients, first.residual), left)
         return replace(second, iterations=first.iterations + second.iterations)

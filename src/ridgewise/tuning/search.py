@@ -16,7 +16,7 @@ from ridgewise.tuning.splits import Plan
 
 # Up to this many tuning rows, the default objective uses the inverse of their whole matrix.
 _SMALL = 1200
-_JUDGE_ROWS = 2500
+_JUDGE_ROWS, _STEPPING_ROWS = 2500, 10_000
 _OVERALL = ("ridge", "scale", "second_weight", "second_scale")
 
 
@@ -172,10 +172,15 @@ class Search:
         if not self.can_check:
             return space, None
         log.info("Fitting the ridge to all rows")
-        folds = self.plan.check_folds(_JUDGE_ROWS if self.refine.out_of_time else rows, watch=True)
-        # The further the last level was from full density, the more there is to correct.
-        doublings = np.log2(self.plan.inner_rows / _FINE.inner)
-        budget = Budget(int(np.clip(doublings, 1, 3)), 4e-3, 0, blind_step=0.1 * np.clip(doublings, 0, 2))
+        rows, known = min(rows or self.plan.inner_rows, self.plan.inner_rows), _FINE.inner
         curvature = Curvature(typical=1.5)
-        result = self.refine("all rows", space, HoldOut(self.task, folds), budget, _OVERALL, curvature)
+        # An evaluation costs the square of its rows, so a large table takes most of its steps on fewer.
+        for size in (_STEPPING_ROWS, rows) if rows > 1.5 * _STEPPING_ROWS else (rows,):
+            folds = self.plan.check_folds(_JUDGE_ROWS if self.refine.out_of_time else size, watch=True)
+            # The further the last level was from this density, the more there is to correct.
+            doublings, known = float(np.clip(np.log2(size / known), 0, 2)), size
+            steps = 1 if size > 1.5 * _STEPPING_ROWS else max(1, int(doublings))
+            budget = Budget(steps, 4e-3, 0, blind_step=0.1 * doublings)
+            result = self.refine("all rows", space, HoldOut(self.task, folds), budget, _OVERALL, curvature)
+            space = result.space
         return result.space, result.evaluation
