@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
@@ -12,8 +12,9 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from ridgewise.estimators import lazy
 from ridgewise.estimators.auto_choice import Approximations, Choice, choose_exact
-from ridgewise.estimators.auto_rows import MergedRows, runs_forward, user_splits
+from ridgewise.estimators.auto_rows import MergedRows, Splits, runs_forward, user_splits
 from ridgewise.estimators.common import Estimator, checked_weights, log, will_retry
 from ridgewise.estimators.kernel_ridge import KernelRidge
 from ridgewise.kernels import Gaussian, Kernel, Laplacian
@@ -90,6 +91,17 @@ class AutoEstimator(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        self._validate_params()
+        if lazy.is_lazy(X):
+            return lazy.fit_auto(self, X, y, sample_weight, groups)
+        self._fit(X, y, sample_weight, groups)
+        return self
+
+    def _targets(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Check y, and return what a splitter stratifies by and the (rows, outputs) to regress on."""
+        raise NotImplementedError
+
     def _loss(self, centre: np.ndarray) -> Loss:
         raise NotImplementedError
 
@@ -97,22 +109,34 @@ class AutoEstimator(Estimator):
         """Set `held_out_`, and whatever else turns the model's outputs into honest uncertainty."""
         raise NotImplementedError
 
-    def _fit(
-        self, X: Any, y: Any, labels: np.ndarray, Y: np.ndarray, weights: np.ndarray, groups: Any
-    ) -> None:
-        """`y` is as the user gave it, `labels` is what a splitter stratifies by, and Y is regressed on."""
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Outcome:
+        try:
+            outcome = self._tune_and_solve(X, y, sample_weight, groups)
+            with outcome.task.engine:
+                self._calibrate(outcome)
+        except BaseException:  # parts of an earlier fit must not be mixed with parts of this one
+            self.__dict__.pop("model_", None)
+            raise
+        return outcome
+
+    def _splits(self, labels: np.ndarray, groups: Any, seed: int) -> tuple[Splits | None, str]:
+        """The splits that the user asks for, and the objective to use."""
+        if type(self.cv).__name__ == "LeaveOneOut" and groups is None:
+            return None, "loo"
+        splits = user_splits(self.cv, np.empty((len(labels), 0)), labels, groups, seed)
+        if splits is not None and self.objective in ("loo", "marginal_likelihood"):
+            raise ValueError(
+                f"objective={self.objective!r} treats all rows alike, so it cannot follow cv or groups."
+            )
+        return splits, self.objective
+
+    def _tune_and_solve(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Outcome:
         deadline, seed = time.monotonic() + (self.max_time or np.inf), self._seed()
-        self.__dict__.pop("model_", None)
+        labels, Y = self._targets(y)
+        weights = checked_weights(sample_weight, Y)
         if self.kernel is not None and not self.kernel.positive_semidefinite:
             raise ValueError("Tuning needs a positive semidefinite kernel; KernelRidge takes any other.")
-        objective, cv = self.objective, self.cv
-        if type(cv).__name__ == "LeaveOneOut" and groups is None:
-            objective, cv = "loo", None
-        splits = user_splits(cv, np.empty((len(Y), 0)), labels, groups, seed)
-        if splits is not None and objective in ("loo", "marginal_likelihood"):
-            raise ValueError(
-                f"objective={objective!r} treats all rows alike, so it cannot follow cv or groups."
-            )
+        splits, objective = self._splits(labels, groups, seed)
         rng, regression = np.random.default_rng(seed), self.__sklearn_tags__().estimator_type == "regressor"
         with self._progress(), self._engine(_EVALUATIONS) as engine:
             log.info("Encoding the table")
@@ -141,7 +165,7 @@ class AutoEstimator(Estimator):
             self.feature_importances_ = importances(
                 task, choice.kernel, choice.alpha, encoder.sources_, self.n_features_in_
             )
-            self._calibrate(Outcome(rows, task, plan, choice, centre, scale))
+        return Outcome(rows, task, plan, choice, centre, scale)
 
     def _adopt(self, encoder: TableEncoder, y: Any) -> None:
         self.preprocessor_, self.n_features_in_ = encoder, encoder.n_features_in_
@@ -157,12 +181,8 @@ class AutoEstimator(Estimator):
         self.target_names_ = list(names) if all(isinstance(name, str) and name for name in names) else None
 
     def _publish(self, model: KernelRidge) -> None:
-        self.kernel_, self.alpha_, self.solver_, self.n_iter_ = (
-            model.kernel,
-            model.alpha,
-            model.solver_,
-            model.n_iter_,
-        )
+        self.kernel_, self.alpha_ = model.kernel, model.alpha
+        self.solver_, self.n_iter_ = model.solver_, model.n_iter_
         self.certificate_ = model.certificate_ + (0 if self.approximation_ is None else np.inf)
         self.model_ = model
 

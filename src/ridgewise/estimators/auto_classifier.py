@@ -1,6 +1,6 @@
 """Classification that tunes itself."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -11,7 +11,7 @@ from ridgewise.estimators import lazy
 from ridgewise.estimators.audit import Audit, bracket
 from ridgewise.estimators.auto import AutoEstimator, Outcome
 from ridgewise.estimators.auto_baselines import held_out_errors
-from ridgewise.estimators.common import checked_weights, require_targets
+from ridgewise.estimators.common import require_targets
 from ridgewise.estimators.held_out import HeldOut
 from ridgewise.tuning.losses import ClassificationLoss, Loss, softmax
 from ridgewise.uncertainty.probabilities import Link
@@ -27,21 +27,16 @@ class AutoKernelRidgeClassifier(ClassifierMixin, AutoEstimator):
     probabilities on rows that it set aside. `predict` is the most probable class.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        self._validate_params()
-        if lazy.is_lazy(X):
-            return lazy.fit_auto(self, X, y, sample_weight, groups)
+    def _targets(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
         require_targets(self, y)
-        labels = _checked_labels(y)
-        weights = checked_weights(sample_weight, np.empty(len(labels)))
+        labels = checked_labels(y)
         self.classes_, indices = np.unique(labels, return_inverse=True)
         if len(self.classes_) > MOST_CLASSES:
             raise ValueError(
                 f"y has {len(self.classes_):,} classes, and the limit is {MOST_CLASSES:,}. "
                 "If it holds quantities, use AutoKernelRidge."
             )
-        self._fit(X, y, indices, np.eye(len(self.classes_))[indices], weights, groups)
-        return self
+        return indices, np.eye(len(self.classes_))[indices]
 
     def _loss(self, centre: np.ndarray) -> Loss:
         return ClassificationLoss(centre)
@@ -90,7 +85,7 @@ class AutoKernelRidgeClassifier(ClassifierMixin, AutoEstimator):
 
     def audit(self, X: Any, y: Any, X_test: Any, sample_weight: Any = None, groups: Any = None) -> Audit:
         """Bracket the distance from `decision_function` to that of exact KRR on the training rows X, y."""
-        decisions, indicators = self.decision_function(X_test), _checked_labels(y)[:, None] == self.classes_
+        decisions, indicators = self.decision_function(X_test), checked_labels(y)[:, None] == self.classes_
         if not indicators.any(axis=1).all():
             raise ValueError("y has classes that the model was not fitted on: pass its training rows.")
         exact, bound = self._exact(X, indicators.astype(np.float64), X_test, sample_weight, groups)
@@ -112,7 +107,7 @@ def _decision(logits: np.ndarray) -> np.ndarray:
     return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
 
-def _checked_labels(y: Any) -> np.ndarray:
+def checked_labels(y: Any) -> np.ndarray:
     try:
         labels = column_or_1d(y, warn=True)
         missing = np.flatnonzero((labels != labels) | (labels == None))  # noqa: E711 (elementwise)

@@ -1,6 +1,6 @@
 """Regression that tunes itself."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -10,7 +10,7 @@ from ridgewise.estimators.audit import Audit, bracket
 from ridgewise.estimators.auto import AutoEstimator, Outcome
 from ridgewise.estimators.auto_baselines import held_out_errors
 from ridgewise.estimators.auto_intervals import Intervals
-from ridgewise.estimators.common import checked_targets, checked_weights
+from ridgewise.estimators.common import checked_targets
 from ridgewise.estimators.held_out import HeldOut
 from ridgewise.solvers.problem import column_norms
 from ridgewise.tuning.losses import Loss, regression_loss
@@ -39,16 +39,10 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
     held_out_ : predictions and errors on rows that were set aside, or None for a tiny table.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        self._validate_params()
-        if lazy.is_lazy(X):
-            return lazy.fit_auto(self, X, y, sample_weight, groups)
+    def _targets(self, y: Any) -> tuple[np.ndarray, np.ndarray]:
         targets = checked_targets(self, y)
         self._output_shape = targets.shape[1:]
-        self._fit(
-            X, y, targets, targets.reshape(len(targets), -1), checked_weights(sample_weight, targets), groups
-        )
-        return self
+        return targets, targets.reshape(len(targets), -1)
 
     def _loss(self, centre: np.ndarray) -> Loss:
         return regression_loss

@@ -12,7 +12,7 @@ from sklearn.model_selection import PredefinedSplit
 
 from ridgewise.engines import Engine
 from ridgewise.estimators.auto import Outcome
-from ridgewise.estimators.auto_classifier import MOST_CLASSES, _checked_labels
+from ridgewise.estimators.auto_classifier import MOST_CLASSES, checked_labels
 from ridgewise.estimators.common import checked_targets, log
 from ridgewise.estimators.lazy import WORKING_COPIES
 from ridgewise.estimators.lazy_data import Batch, LazyData, by_block
@@ -78,7 +78,7 @@ def _check_targets(batch: Batch) -> None:
 
 def _class_examples(start: int, sampled: np.ndarray, batch: Batch) -> tuple[np.ndarray, ...]:
     """The block's classes, a position of each, and whether the sample has it."""
-    labels = _checked_labels(batch.y)
+    labels = checked_labels(batch.y)
     classes, first = np.unique(labels, return_index=True)
     return classes, start + first, np.isin(classes, np.unique(labels[sampled]))
 
@@ -88,7 +88,7 @@ def _fit_beyond_sample(
 ) -> None:
     """Tune on the sample, then replace the model by one of all rows."""
     exact = tuned.approximation is None
-    outcome = _fit_and_record(tuned, sample)
+    outcome = tuned._fit(*sample[:4])
     # Other rows of a group, or later rows, would flatter the final model: then the sample's figures stay.
     rescored = outcome.plan.exchangeable and outcome.choice.calibration is not None and not exact
     held = np.concatenate([outcome.plan.check, outcome.plan.calibration]) if rescored else positions[:0]
@@ -106,17 +106,6 @@ def _fit_beyond_sample(
             tuned._calibrate(
                 replace(outcome, choice=replace(outcome.choice, check=check, calibration=calibration))
             )
-
-
-def _fit_and_record(estimator: Any, sample: Batch) -> Outcome:
-    """The ordinary fit, and what it calibrated from."""
-    outcomes: list[Outcome] = []
-    estimator._calibrate = outcomes.append
-    estimator.fit(*sample[:4])
-    del estimator._calibrate
-    with outcomes[0].task.engine:
-        estimator._calibrate(outcomes[0])
-    return outcomes[0]
 
 
 def _cv_within(cv: Any, positions: np.ndarray) -> Any:
@@ -167,7 +156,7 @@ def _encode(
     if classes is None:
         Y = checked_targets(BaseEstimator(), batch.y).reshape(len(X), -1)
     else:
-        Y = np.eye(len(classes))[np.searchsorted(classes, _checked_labels(batch.y))]
+        Y = np.eye(len(classes))[np.searchsorted(classes, checked_labels(batch.y))]
     weights = np.ones(len(X)) if batch.sample_weight is None else np.array(batch.sample_weight, np.float64)
     weights[unused] = 0
     return Batch(X, Y, weights)
