@@ -171,3 +171,21 @@ def test_rank_curve_matches_dense_errors():
     assert curve.fitted_error[1] == pytest.approx(np.sqrt(np.mean(fitted**2)))
     assert curve.test_error[1] == pytest.approx(np.abs(tested).max())
     assert [curve.smallest_rank(limit) for limit in (1.01 * np.abs(tested).max(), 1e-6, 0)] == [80, 400, None]
+
+
+@pytest.mark.parametrize(("unit", "weight"), [(1e40, 1.0), (1e-40, 1.0), (1.0, 1e36), (1.0, 1e-50)])
+def test_iterative_nystrom_ignores_the_units_of_targets_and_weights(unit, weight):
+    X, y, X_test, _ = smooth_problem(2000)
+    model = KernelRidge(
+        0.1 * weight, kernel=KERNEL, approximation="nystrom", landmarks=X[:40], solver="iterative"
+    )
+    got = model.fit(X, y * unit, weight).predict(X_test) / unit
+    np.testing.assert_allclose(
+        got, dense_nystrom(KERNEL, X, y, X_test, X[:40], 0.1, None), atol=1e-3 * y.std()
+    )
+
+
+def test_nystrom_refuses_features_that_a_timestamp_would_drown():
+    X, y, _, _ = smooth_problem(300)
+    with pytest.raises(ValueError, match="Centre and scale X"):
+        KernelRidge(approximation="nystrom").fit(np.column_stack([1.7e9 + 1e4 * np.arange(300), X]), y)

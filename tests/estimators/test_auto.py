@@ -3,14 +3,22 @@ import pandas as pd
 import pytest
 import sklearn
 from reference import dense_predictions, smooth_problem
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GroupKFold, LeaveOneOut, PredefinedSplit, TimeSeriesSplit, cross_validate
+from sklearn.model_selection import (
+    GroupKFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    PredefinedSplit,
+    TimeSeriesSplit,
+    cross_validate,
+)
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier
 from ridgewise.engines import Engine
-from ridgewise.kernels import Gaussian, Periodic
+from ridgewise.kernels import Gaussian, Linear, Matern, Periodic, Polynomial
 
 
 def rmse(a, b):
@@ -264,6 +272,8 @@ def test_classifier_is_calibrated_and_consistent(labels):
     [
         (AutoKernelRidge(), {"y": [1, np.nan, 2]}, "NaN"),
         (AutoKernelRidge(), {"y": ["a", "b", "a"]}, "AutoKernelRidgeClassifier"),
+        (AutoKernelRidge(), {"y": pd.to_timedelta(pd.Series([1, None, 2]), "s")}, "durations"),
+        (AutoKernelRidge(), {"y": [1e307, 0, -1e307]}, "rescale"),
         (AutoKernelRidge(), {"sample_weight": [1, -1, 1]}, "Negative"),
         (AutoKernelRidge(), {"groups": [1, 1, 1]}, "single group"),
         (AutoKernelRidge(), {"groups": [1, 2]}, "groups has shape"),
@@ -277,3 +287,51 @@ def test_classifier_is_calibrated_and_consistent(labels):
 def test_bad_input_names_its_cause(model, data, message):
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": np.eye(3), "y": [1, 2, 3]} | data)
+
+
+def test_chance_coincidences_in_a_rounded_table_are_not_memorised():
+    rng = np.random.default_rng(0)
+    X = rng.integers(25, size=(3000, 2))
+    truth = 50 + 20 * np.sin(4 * X[:, 0] / 25) + X[:, 1]
+    model = AutoKernelRidge().fit(X[:1500], np.round(truth + 3 * rng.normal(size=3000))[:1500])
+    assert rmse(model.predict(X[1500:]), truth[1500:]) < 0.7
+
+
+def test_remembering_copies_leaves_dense_unseen_points_alone():
+    X, y, X_test, y_test = smooth_problem(600, features=1, noise=0.5, test_rows=2000)
+    model = AutoKernelRidge().fit(np.vstack([X, X[:60]]), np.concatenate([y, y[:60]]))
+    assert rmse(model.predict(X_test), y_test) < 0.52
+
+
+@pytest.mark.parametrize("case", ["almost constant output", "large mean", "tiny tol"])
+def test_the_tuned_ridge_is_not_given_up_for_a_certificate(case):
+    X, y, X_test, y_test = smooth_problem(300, test_rows=500)
+    if case == "almost constant output":
+        got = (
+            AutoKernelRidge()
+            .fit(X, np.column_stack([y, (X / X.sum(axis=1)[:, None]).sum(axis=1)]))
+            .predict(X_test)[:, 0]
+        )
+    else:
+        offset, tol = (1e13, 1e-3) if case == "large mean" else (0, 1e-13)
+        with pytest.warns(ConvergenceWarning):
+            got = AutoKernelRidge(tol=tol).fit(X, y + offset).predict(X_test) - offset
+    assert rmse(got, y_test) < 0.13
+
+
+def test_intervals_cover_rows_whatever_the_weights():
+    X, y, X_test, y_test = smooth_problem(400, test_rows=2000)
+    model = AutoKernelRidge().fit(X, y, np.random.default_rng(0).lognormal(0, 3, 400))
+    assert coverage(model, X_test, y_test) > 0.8
+
+
+@pytest.mark.parametrize("kernel", [Linear() + Matern(), Polynomial(degree=6)])
+def test_a_users_kernel_with_large_values(kernel):
+    X, _, X_test, _ = smooth_problem(80)
+    assert rmse(AutoKernelRidge(kernel=kernel).fit(X, X[:, 0]).predict(X_test), X_test[:, 0]) < 0.05
+
+
+def test_leaving_one_of_many_groups_out_still_calibrates():
+    X, y, X_test, y_test = smooth_problem(500, test_rows=500)
+    model = AutoKernelRidge(cv=LeaveOneGroupOut()).fit(X, y, groups=np.arange(500) // 2)
+    assert 0.8 < coverage(model, X_test, y_test) < 0.98

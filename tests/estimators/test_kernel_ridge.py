@@ -246,3 +246,31 @@ def test_posterior_std_is_never_a_false_zero():
 def test_bad_input_names_its_cause(change, message):
     with pytest.raises(ValueError, match=message):
         KernelRidge().fit(**{"X": np.eye(3), "y": [1, 2, 3]} | change)
+
+
+def test_bound_allows_for_a_metric_whose_terms_cancel():
+    rng = np.random.default_rng(0)
+    start, duration = rng.integers(1.6e9, 1.7e9, 60), rng.integers(30, size=60)
+    X, y = np.column_stack([start, start + duration]), np.sin(duration / 5)
+    model = KernelRidge(0.1, kernel=Gaussian(matrix=[[-1 / 3], [1 / 3]])).fit(X[:40], y[:40])
+    exact = dense_predictions(Gaussian(length_scale=3), duration[:40, None], y[:40], duration[40:, None], 0.1)
+    assert (np.abs(model.predict(X[40:]) - exact) <= model.error_bound(X[40:])).all()
+
+
+def test_a_sum_with_one_far_reaching_part_converges():
+    X, y, _, _ = smooth_problem(1500)
+    kernel = Gaussian(length_scale=0.7).on([1, 2, 3]) + 1e-6 * Gaussian(length_scale=1000).on([0])
+    model = KernelRidge(1e-5, kernel=kernel, solver="iterative")
+    assert model.fit(np.column_stack([3600.0 * np.arange(1500), X]), y).certificate_ <= 1e-3 * y.std()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_kernel_that_overflows_is_refused():
+    X, y, _, _ = smooth_problem(30)
+    with pytest.raises(ValueError, match="rescale X"):
+        KernelRidge(kernel="poly", solver="iterative").fit(X * 1e160, y)
+
+
+def test_without_a_ridge_the_std_is_the_prior_outside_the_span():
+    model = KernelRidge(0).fit([[1, 0], [2, 0], [3, 0]], [1, 2, 3])
+    np.testing.assert_allclose(model.predict([[5, 0], [5, 2]], return_std=True)[1], [0, 2], atol=1e-12)

@@ -48,7 +48,10 @@ class _Composite(KernelOperator):
         self.parts = [part.transposed() for part in self.parts]
 
     def astype(self, dtype: Any) -> Self:
-        return self._with_parts([part.astype(dtype) for part in self.parts])
+        parts = [part.astype(dtype) for part in self.parts]
+        # If one part must stay in float64 all do, or solvers would trust digits that the others lack.
+        mixed = len({part.dtype for part in parts}) > 1
+        return self._with_parts([part.astype(np.float64) for part in self.parts] if mixed else parts)
 
     def tile(self, rows: Index, columns: Index) -> np.ndarray:
         return self.combine(lambda part: part.tile(rows, columns))

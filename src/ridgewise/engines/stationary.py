@@ -58,7 +58,7 @@ class StationaryOperator(ElementaryOperator):
             if reach > _SAFE_REACH and dtype == np.float64 and kernel.matrix is None:
                 self.scale = kernel.axis_scale(X.shape[1])
             else:
-                self.rounding = ROUNDING * max(1.0, reach / 8)
+                self.rounding = ROUNDING * max(1.0, reach / 8, self._cancelled(kernel, X, dtype) / 32)
         self._training, self.smoothness = X, kernel.smoothness
         super().__init__(engine, kernel, X, dtype)
         self._expands = kernel.pairing is SQUARED_DISTANCE and (
@@ -73,6 +73,13 @@ class StationaryOperator(ElementaryOperator):
             self.rounding *= float(np.clip(np.vecdot(self.B, self.B).max() / 16, 1, _EXPANDABLE / 16))
             # Tiles get factored or stored, so they take the shortcut only where it costs no accuracy.
             self._exact_form = self._exact_form[0], 16.0 * (dtype == np.float32), scale
+
+    def _cancelled(self, kernel: Stationary, X: np.ndarray, dtype: np.dtype) -> float:
+        """How large the terms of `x @ matrix` get. They set its rounding, however small their sum is."""
+        if kernel.matrix is None or dtype == np.float32:
+            return 0.0
+        extent = np.maximum(X.max(axis=0) - self.origin, self.origin - X.min(axis=0))
+        return float((extent @ np.abs(kernel.matrix)).max())
 
     def _centre(self, kernel: Stationary, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

@@ -1,7 +1,7 @@
 """What the Auto regressor and classifier share: encode, tune, choose a model, and solve on all rows."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -13,11 +13,11 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ridgewise.estimators import lazy
-from ridgewise.estimators.auto_choice import Approximations, Choice, choose_exact
+from ridgewise.estimators.auto_choice import Approximations, Choice, choose_exact, remembering
 from ridgewise.estimators.auto_rows import MergedRows, Splits, runs_forward, user_splits
 from ridgewise.estimators.common import Estimator, checked_weights, log, will_retry
 from ridgewise.estimators.kernel_ridge import KernelRidge
-from ridgewise.kernels import Gaussian, Kernel, Laplacian
+from ridgewise.kernels import Gaussian, Kernel
 from ridgewise.tables import TableEncoder
 from ridgewise.tuning.importances import importances
 from ridgewise.tuning.losses import Loss
@@ -25,7 +25,7 @@ from ridgewise.tuning.objectives import Task
 from ridgewise.tuning.refiner import Refiner
 from ridgewise.tuning.search import Search
 from ridgewise.tuning.splits import Plan
-from ridgewise.uncertainty.bounds import target_scale
+from ridgewise.uncertainty.bounds import target_scale, varies
 
 # A search repeats its work, so from some 200 rows on it is worth loading compiled code for.
 _EVALUATIONS = 15
@@ -119,11 +119,11 @@ class AutoEstimator(Estimator):
             raise
         return outcome
 
-    def _splits(self, labels: np.ndarray, groups: Any, seed: int) -> tuple[Splits | None, str]:
+    def _splits(self, X: Any, labels: np.ndarray, groups: Any, seed: int) -> tuple[Splits | None, str]:
         """The splits that the user asks for, and the objective to use."""
         if type(self.cv).__name__ == "LeaveOneOut" and groups is None:
             return None, "loo"
-        splits = user_splits(self.cv, np.empty((len(labels), 0)), labels, groups, seed)
+        splits = user_splits(self.cv, X, labels, groups, seed)
         if splits is not None and self.objective in ("loo", "marginal_likelihood"):
             raise ValueError(
                 f"objective={self.objective!r} treats all rows alike, so it cannot follow cv or groups."
@@ -136,7 +136,7 @@ class AutoEstimator(Estimator):
         weights = checked_weights(sample_weight, Y)
         if self.kernel is not None and not self.kernel.positive_semidefinite:
             raise ValueError("Tuning needs a positive semidefinite kernel; KernelRidge takes any other.")
-        splits, objective = self._splits(labels, groups, seed)
+        splits, objective = self._splits(X, labels, groups, seed)
         rng, regression = np.random.default_rng(seed), self.__sklearn_tags__().estimator_type == "regressor"
         with self._progress(), self._engine(_EVALUATIONS) as engine:
             log.info("Encoding the table")
@@ -144,15 +144,15 @@ class AutoEstimator(Estimator):
             rows = MergedRows.of(encoder.fit_transform(X, Y, weights, groups, self._ordered), Y, weights)
             self._adopt(encoder, y)
             self._grouped = groups is not None
-            share = rows.weights / rows.weights.max()
+            share = rows.weights / rows.usual_weight
             centre = rows.Y[0] + np.average(rows.Y - rows.Y[0], axis=0, weights=share)
             spread = target_scale(rows.Y, rows.weights)
             scale = np.where(spread > 0, spread, 1.0) if regression else np.ones(len(spread))
             task = Task(
                 engine,
                 rows.X,
-                (rows.Y - centre) / scale,
-                share / share.mean(),
+                (rows.Y - centre) / scale * varies(rows.Y),
+                share,
                 self._loss(centre),
                 regression,
                 rows.copies if rows.recur else None,
@@ -160,7 +160,7 @@ class AutoEstimator(Estimator):
             plan, refine = rows.plan(splits, rng), Refiner(len(rows.Y), deadline)
             choice = self._choose(Search(task, plan, refine, objective, self.tol))
             self.tuning_history_, self.approximation_ = refine.history, choice.approximation
-            model = self._solve(rows, choice, self.tol * spread, (weights[weights > 0] == 1).all(), rng)
+            model = self._solve(rows, choice, spread, (weights[weights > 0] == 1).all(), rng)
             self._publish(model)
             self.feature_importances_ = importances(
                 task, choice.kernel, choice.alpha, encoder.sources_, self.n_features_in_
@@ -209,30 +209,30 @@ class AutoEstimator(Estimator):
         self,
         rows: MergedRows,
         choice: Choice,
-        tolerance: np.ndarray,
+        spread: np.ndarray,
         unweighted: bool,
         rng: np.random.Generator,
     ) -> KernelRidge:
-        if unweighted and self.kernel is None and choice.approximation is None:
-            choice = _remembering(choice, rows)
-        kept = (
-            rng.permutation(len(rows.Y))[: self._exact_rows()]
-            if choice.approximation == "subset"
-            else slice(None)
-        )
-        alpha = float(choice.alpha * rows.weights.mean())
-        # A ridge at which tol cannot be certified is raised until it can.
-        for retries_left in range(3, -1, -1):
-            token = will_retry.set(retries_left > 0)
-            try:
-                model = self._kernel_ridge(alpha, kernel=choice.kernel, center_y=True, **choice.options)
-                model.fit(rows.X[kept], rows.Y[kept], rows.weights[kept])
-            finally:
-                will_retry.reset(token)
-            reached = np.where(np.isfinite(model.certificate_), model.certificate_, 0)
-            if (reached <= tolerance).all():
-                break
-            alpha *= float(np.clip(2 * (reached / (tolerance + 1e-300)).max(), 3, 100))
+        if unweighted and self.kernel is None and choice.approximation is None and rows.recur:
+            choice = remembering(self._engine(), choice, rows.X)
+        kept: Any = slice(None)
+        if choice.approximation == "subset":
+            kept = rng.permutation(len(rows.Y))[: self._exact_rows()]
+        elif not varies(rows.Y).any():  # a few rows give the same constant as all of them
+            kept = slice(100)
+        X, Y, weights = rows.X[kept], rows.Y[kept], rows.weights[kept]
+        options = {"kernel": choice.kernel, "center_y": True} | choice.options
+        model, token = self._kernel_ridge(choice.alpha * rows.usual_weight, **options), will_retry.set(True)
+        try:
+            model.fit(X, Y, weights)
+        finally:
+            will_retry.reset(token)
+        # A somewhat larger ridge costs little, and shrinks the solve's rounding. A far larger one
+        # would undo the tuning, and none helps with the rounding of a large mean.
+        excess = np.nan_to_num((model.certificate_ - model._offset_rounding()) / (spread + 1e-300), posinf=0)
+        if 1 < (shortfall := excess.max() / self.tol) < 20:
+            return model.set_params(alpha=model.alpha * 1.5 * float(shortfall)).fit(X, Y, weights)
+        model._warn_if_uncertified(spread)
         return model
 
     def _encoded(self, X: Any) -> np.ndarray:
@@ -267,14 +267,3 @@ class AutoEstimator(Estimator):
 
     def _bound(self, X: Any) -> np.ndarray:
         return self._model().error_bound(self._encoded(X)) + (0 if self.approximation_ is None else np.inf)
-
-
-def _remembering(choice: Choice, rows: MergedRows) -> Choice:
-    """Where some rows recur with the same target, so will some new ones: predict those as they were seen.
-
-    Part of the ridge becomes a kernel of almost no range. Unseen points cannot tell the two apart.
-    """
-    if not rows.recur or choice.alpha < 1e-3:
-        return choice
-    nugget = Laplacian(length_scale=0.03)
-    return replace(choice, kernel=choice.kernel + 0.75 * choice.alpha * nugget, alpha=choice.alpha / 4)

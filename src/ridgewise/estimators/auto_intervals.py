@@ -53,14 +53,14 @@ class Intervals:
         spreads, held = spread(near_calibration), plan.calibration
         errors = np.abs(choice.calibration - task.Y[held])
         repeat_scores = _repeat_scores(outcome, model) if among_all else None
-        intervals = cls(
-            anchors, spread, Scores.of(errors / spreads, task.emphasis(held)), repeat_scores, outcome.scale
-        )
+        # Coverage counts rows, whatever their weight. Copies have scores of their own, where they recur.
+        counts = outcome.rows.copies[held] if repeat_scores is None else np.ones(len(held))
+        intervals = cls(anchors, spread, Scores.of(errors / spreads, counts), repeat_scores, outcome.scale)
         return intervals, spreads * outcome.scale, near_check[:, 1:].mean(axis=0)
 
     def half_widths(self, engine: Engine, X: np.ndarray, level: float) -> np.ndarray:
         halves = []
-        for batch in np.array_split(X, len(X) // 100_000 + 1):
+        for batch in np.array_split(X, min(len(X), len(X) * len(self.scale) // 100_000 + 1)):
             nearby, seen = _surroundings(self.anchors, engine, batch)
             half = self.spread(nearby) * self.scores.quantile(level)
             if self.repeat_scores is not None:
@@ -79,7 +79,7 @@ def _repeat_scores(outcome: Outcome, model: KernelRidge) -> Scores | None:
     errors = np.abs(model.predict(rows.X[repeated]) - rows.Y[repeated]) / outcome.scale
     # One copy fewer would have left at most this much more error.
     copies = rows.copies[repeated, None]
-    return Scores.of(errors * copies / (copies - 1), rows.weights[repeated])
+    return Scores.of(errors * copies / (copies - 1), copies[:, 0])
 
 
 def _holding(problem: Problem) -> LocalFit:

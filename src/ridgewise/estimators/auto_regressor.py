@@ -73,7 +73,7 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
                 spread=self._shaped(spread),
                 errors=held_out_errors(outcome, predicted, error),
             )
-        if choice.approximation is None:
+        if choice.approximation is None and outcome.task.Y.any():
             variance = np.abs(np.mean(outcome.task.Y * model.dual_coef_ / outcome.scale, axis=0))
         self._amplitude = np.sqrt(variance) * outcome.scale
 

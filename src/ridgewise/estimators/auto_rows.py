@@ -26,6 +26,8 @@ class MergedRows:
     copies: np.ndarray
     # For each of the user's rows, its merged row, or -1 if its weight is zero.
     position: np.ndarray
+    # Whether new rows will often be copies too: some rows have copies and others none, and not by chance.
+    recur: bool
 
     @classmethod
     def of(cls, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> "MergedRows":
@@ -34,12 +36,14 @@ class MergedRows:
         origin, position = counted[units.first], np.full(len(X), -1)
         position[counted] = units.of_row
         totals, copies = np.bincount(units.of_row, weights[counted]), np.bincount(units.of_row)
-        return cls(X[origin], Y[origin], totals, origin, copies, position)
+        recur = len(origin) >= 200 and 0.05 < np.mean(copies > 1) < 0.9 and units.disagreement < 0.25
+        return cls(X[origin], Y[origin], totals, origin, copies, position, bool(recur))
 
     @property
-    def recur(self) -> bool:
-        """Whether some rows have copies and others none, so that some new rows will be copies too."""
-        return len(self.Y) >= 200 and 0.05 < float(np.mean(self.copies > 1)) < 0.9
+    def usual_weight(self) -> float:
+        """The mean weight, unless a few huge ones would make it far larger than the rest."""
+        middle = np.median(self.weights)
+        return float(middle * np.minimum(self.weights / middle, 1000).mean())
 
     def plan(self, splits: Splits | None, rng: np.random.Generator) -> Plan:
         if splits is None:
@@ -64,7 +68,7 @@ def user_splits(cv: Any, X: Any, y: np.ndarray, groups: Any, seed: int) -> Split
     """The (training, validation) pairs that `cv` and `groups` ask for, or None if rows are exchangeable."""
     if cv is None and groups is None:
         return None
-    from sklearn.model_selection import GroupKFold, KFold, check_cv
+    from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut, check_cv
 
     if groups is not None:
         if np.shape(groups) != (len(y),):
@@ -76,6 +80,8 @@ def user_splits(cv: Any, X: Any, y: np.ndarray, groups: Any, seed: int) -> Split
                 "groups holds a single group, so none can be held out: give two or more, or none."
             )
         cv = int(min(5, groups.max() + 1))
+    if isinstance(cv, LeaveOneGroupOut) and groups is not None and groups.max() >= 10:
+        cv = 10  # whole groups are still held out, and all of them instead of only ten
     if isinstance(cv, Integral):
         cv = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=seed)
     splitter = check_cv(cv)

@@ -135,6 +135,8 @@ def checked_points(estimator: BaseEstimator, X: Any, reset: bool, copy: bool) ->
 def checked_targets(estimator: BaseEstimator, y: Any, rows: int | None = None) -> np.ndarray:
     """Finite float64 targets, (n,) or (n, outputs), in an array of their own."""
     require_targets(estimator, y)
+    if np.asarray(y).dtype.kind in "mM":
+        raise ValueError("y holds times or durations: convert it to numbers, such as seconds.")
     try:
         plain = type(y) is np.ndarray and y.dtype.kind in "fiu" and y.ndim in (1, 2) and y.size
         y = np.array(
@@ -153,6 +155,8 @@ def checked_targets(estimator: BaseEstimator, y: Any, rows: int | None = None) -
             f"Input y contains NaN or infinity in {len(bad)} of its rows, first at position {bad[0]}. "
             "Leave those rows out, or correct their targets."
         )
+    if np.abs(y).max() > 1e290:
+        raise ValueError("y has values beyond 1e290, whose sums would overflow: rescale it.")
     if rows is not None and len(y) != rows:
         raise ValueError(f"Found inconsistent numbers of samples: X has {rows} rows, but y has {len(y)}.")
     return y

@@ -1,7 +1,9 @@
 """Kernel ridge regression at fixed hyperparameters."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -14,7 +16,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ridgewise.engines import Engine
-from ridgewise.engines.operator import add_parameters
+from ridgewise.engines.operator import add_parameters, spans
 from ridgewise.estimators import arguments, borrowed, lazy
 from ridgewise.estimators.common import (
     Estimator,
@@ -33,6 +35,7 @@ from ridgewise.estimators.named_kernels import NAMES, translate
 from ridgewise.kernels import Linear
 from ridgewise.kernels.base import Parameters
 from ridgewise.solvers.exact import Method
+from ridgewise.solvers.primal import primal_bytes
 from ridgewise.solvers.problem import Problem, ridges
 from ridgewise.solvers.rows import MemoryRows, Rows
 from ridgewise.tuning.hypergradients import ALPHA
@@ -212,8 +215,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             return fit
         if isinstance(problem.kernel, Linear) and self.solver != "iterative":
             # Past this many features a direct solve loses to iterating with cheap products.
-            narrow = X.shape[1] < X.shape[0] and (X.shape[1] <= 10_000 or self.solver == "direct")
-            if narrow or (X.shape[1] < X.shape[0] and not problem.alpha.all()):
+            affordable = X.shape[1] <= 10_000 and engine.fits(primal_bytes(X.shape[1]))
+            if X.shape[1] < X.shape[0] and (affordable or self.solver == "direct" or not problem.alpha.all()):
                 return PrimalFit.of(engine, problem, tolerance)
         return ExactFit.of(engine, problem, tolerance, self._method())
 
@@ -232,15 +235,19 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             self.dual_coef_ = self._shaped(coefficients)
             self.certificate_ = fit.certificate + self._offset_rounding()
         self._fit = fit
-        missed = np.isfinite(self.certificate_) & (self.certificate_ > self.tol * scale)
-        if missed.any() and not will_retry.get():
-            stopped = fit.solver == "iterative" and fit.iterations >= (self.max_iter or np.inf)
+        if not will_retry.get():
+            self._warn_if_uncertified(scale)
+
+    def _warn_if_uncertified(self, scale: np.ndarray) -> None:
+        missed = ~np.isinf(self.certificate_) & ~(self.certificate_ <= self.tol * scale)
+        if missed.any():
+            stopped = self.solver_ == "iterative" and self.n_iter_ >= (self.max_iter or np.inf)
             warnings.warn(
                 f"Predictions are certified only to {(self.certificate_[missed] / scale[missed]).max():.3g} "
                 f"* std(y), not to tol={self.tol:g}. "
                 + ("Raise max_iter." if stopped else "The problem is ill-conditioned: raise alpha or tol."),
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def predict(self, X: Any, return_std: bool = False, *, diagonal: Any = None) -> Any:
@@ -255,7 +262,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             mean = self._shaped(self._fit.predict(engine, X) + self._offset)
             if not return_std:
                 return mean
-            return mean, self._shaped(np.sqrt(self._fit.variance(engine, X, self._diagonal(X, diagonal))))
+            return mean, np.sqrt(self._in_batches(partial(self._fit.variance, engine), X, diagonal))
 
     def error_bound(self, X: Any, *, diagonal: Any = None) -> np.ndarray:
         """An upper bound on each prediction's distance from exact kernel ridge regression.
@@ -266,8 +273,16 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             return lazy.map_partitions(self, "error_bound", X, diagonal=diagonal)
         X = self._test_points(X)
         with self._engine() as engine:
-            bound = self._fit.error_bound(engine, X, self._diagonal(X, diagonal)) + self._offset_rounding()
-        return self._shaped(np.broadcast_to(bound, (X.shape[0], len(self._offset))).copy())
+            bound = self._in_batches(partial(self._fit.error_bound, engine), X, diagonal)
+        return bound + self._offset_rounding().reshape(self._output_shape)
+
+    def _in_batches(self, method: Callable[[Any, Any], Any], X: Any, diagonal: Any) -> np.ndarray:
+        """Bounds and variances hold some dozens of numbers for each row and output while they work."""
+        prior = arguments.checked_diagonal(diagonal, X.shape[0], precomputed=self.kernel_ is None)
+        out = np.empty((X.shape[0], len(self._offset)))
+        for rows in spans(len(out), max(500, 30_000 // out.shape[1])):
+            out[rows] = method(X[rows], None if prior is None else prior[rows])
+        return self._shaped(out)
 
     def hypergradient(self, X_val: Any, y_val: Any) -> Hypergradient:
         """The validation loss of the fully converged model, and its gradient in alpha and the kernel."""
@@ -299,9 +314,6 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         check_is_fitted(self)
         X = self._points(X, reset=False)
         return X[:, self._kept] if self.kernel_ is None and self._kept is not None else X
-
-    def _diagonal(self, X: Any, diagonal: Any) -> np.ndarray | None:
-        return arguments.checked_diagonal(diagonal, X.shape[0], precomputed=self.kernel_ is None)
 
     def _offset_rounding(self) -> np.ndarray:
         return 4 * np.finfo(np.float64).eps * np.abs(self._offset)

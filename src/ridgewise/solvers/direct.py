@@ -9,6 +9,7 @@ from ridgewise.engines.cholesky import Cholesky
 from ridgewise.engines.stored import stored, triangle_bytes
 from ridgewise.solvers.problem import RidgeSystem, Solution
 
+NOT_FINITE = "The kernel gives NaN or infinite values on X: rescale X, or change the kernel."
 _SMALLER = "Use solver='iterative' with a positive semidefinite kernel and alpha > 0, or an approximation."
 
 
@@ -51,7 +52,7 @@ class DirectSolver:
         operator.engine.require_memory(24 * size**2, f"Solving {size:,} indefinite equations", _SMALLER)
         matrix = operator.block()
         if not np.isfinite(matrix).all():
-            raise ValueError("The kernel gives NaN or infinite values on X: rescale X, or change the kernel.")
+            raise ValueError(NOT_FINITE)
         matrix.flat[:: size + 1] += self.system.noise
         scale = np.abs(matrix).sum(axis=0).max()
         factors, pivots, singular = linalg.lapack.dgetrf(matrix)

@@ -128,7 +128,8 @@ class NystromSolver:
         cost = rows.engine.operator(basis.kernel, basis.landmarks).cost
         # Per entry of K, a direct solve costs the rank, and an iterative one ten float32 passes.
         cheap = rank <= 5 * (cost + 2 * outputs) or rows.count <= 2 * sketch_size
-        self.direct = method.solver == "direct" or (method.solver == "auto" and cheap)
+        fits_single = 1e-12 < rows.total_weight / rows.count < 1e12
+        self.direct = method.solver == "direct" or (method.solver == "auto" and cheap) or not fits_single
         # `Phi' W Y` as far as the sketch knows it, which gives the iteration a head start.
         self._sketched: np.ndarray | None = None
         if self.direct or rows.count <= sketch_size:
@@ -172,7 +173,8 @@ class NystromSolver:
         residual, used = constant, 0
         if B is None:
             # Iterating ends on a float64 residual, so the first one need not be.
-            residual = -self.pull(np.float64 if self.direct else np.float32, state, outputs) - alpha * state
+            single = not self.direct and 1e-15 < threshold.min() <= threshold.max() < 1e9
+            residual = -self.pull(np.float32 if single else np.float64, state, outputs) - alpha * state
         if self.direct:
             state = exact.precondition(residual)
             residual = residual_of(state)

@@ -12,12 +12,18 @@ from ridgewise.kernels.mapped import dense
 from ridgewise.solvers.problem import column_norms
 
 
+def primal_bytes(features: int) -> float:
+    return 32.0 * features**2
+
+
 class PrimalSolver:
     """Factors `H = X' W X + alpha I`, by QR of the rows when forming H would cost too many digits."""
 
     def __init__(self, engine: Engine, X: Any, weights: np.ndarray, alpha: float) -> None:
         features = X.shape[1]
-        engine.require_memory(32 * features**2, f"A linear model of {features:,} features", "Use fewer.")
+        engine.require_memory(
+            primal_bytes(features), f"A linear model of {features:,} features", "Use fewer."
+        )
         self.alpha, self._root = alpha, np.sqrt(weights)[:, None]
         self.X = X if (weights == 1).all() else sparse.diags_array(self._root[:, 0]) @ X
         hessian = (self.X.T @ self.X).toarray() if sparse.issparse(X) else gram(engine, self.X)

@@ -21,7 +21,9 @@ def importances(task: Task, kernel: Kernel, alpha: float, sources: np.ndarray, c
     if isinstance(kernel, Warped):  # a slope between the levels of a warped column means little
         X, kernel = kernel.transform(X), kernel.kernel
     sample = Task(task.engine, X, task.Y[rows], task.weights[rows], task.loss)
-    model = FoldModel(sample, Fold(local[:_ROWS], local[-_ROWS:]), kernel, max(alpha, 1e-8))
+    model = FoldModel(
+        sample, Fold(local[:_ROWS], local[-_ROWS:]), kernel, max(alpha, 1e-8 * sample.prior_variance(kernel))
+    )
     # With random signs, one contraction gives the sum of the outputs' squared slopes on average.
     signs = rng.choice([-1.0, 1.0], model.predictions.shape)
     slopes = model.validation.contract(Weights(signs, model.coefficients)).rows

@@ -41,6 +41,11 @@ class Task:
     # error at rows that are really new, so there a row is scored once, however often it was seen.
     copies: np.ndarray | None = None
 
+    def prior_variance(self, kernel: Kernel) -> float:
+        """About the largest k(x, x), and at least 1. A ridge is small or large only beside that."""
+        sample = self.X[:: len(self.X) // 100 + 1]
+        return max(1.0, float(self.engine.operator(kernel, sample).diagonal().max()))
+
     def emphasis(self, rows: np.ndarray) -> np.ndarray:
         return self.weights[rows] / (1 if self.copies is None else self.copies[rows])
 

@@ -16,6 +16,8 @@ class Units:
 
     first: np.ndarray
     of_row: np.ndarray
+    # Of the points that occur more than once, the share whose targets differ.
+    disagreement: float
 
 
 def _fingerprints(M: np.ndarray) -> np.ndarray:
@@ -37,13 +39,14 @@ def find_units(X: np.ndarray, Y: np.ndarray) -> Units:
     order = np.lexsort([of_y, of_x])
     same_x = _repeats_previous(X, order, of_x)
     is_copy = same_x & _repeats_previous(Y, order, of_y)
+    point = np.cumsum(~same_x)
+    repeated, conflicting = (len(np.unique(point[rows])) for rows in (same_x, same_x & ~is_copy))
+    disagreement = conflicting / max(repeated, 1)
     if is_copy.any():
-        point = np.cumsum(~same_x)
-        repeated, conflicting = (len(np.unique(point[rows])) for rows in (same_x, same_x & ~is_copy))
         few_points = point[-1] <= _FEW and is_copy.mean() > 0.75
-        few_targets = conflicting > 0.1 * repeated and len(np.unique(of_y)) <= _FEW
+        few_targets = disagreement > 0.1 and len(np.unique(of_y)) <= _FEW
         # Then they are separate observations, and holding all of them out would hide a whole point.
         is_copy &= not (few_points or few_targets)
     of_row = np.empty(len(order), np.intp)
     of_row[order] = np.cumsum(~is_copy) - 1
-    return Units(order[~is_copy], of_row)
+    return Units(order[~is_copy], of_row, disagreement)

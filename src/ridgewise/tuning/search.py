@@ -79,9 +79,11 @@ class Search:
 
     def _certifiable(self, refined: Refined[SomeSpace]) -> SomeSpace:
         """Hold the ridge where the final solve's rounding, about `noise |weights| / ridge^1.5`, meets tol."""
-        weights, noise = self.task.weights, np.exp(min(refined.loss, 0.0))
+        weights, noise = np.minimum(self.task.weights, 100), np.exp(min(refined.loss, 0.0))
         rounding = 8 * ROUNDING * noise * np.sqrt(len(weights) * (weights @ weights))
-        floor = np.clip((rounding / self.tol) ** (2 / 3), 1e-12 * len(weights), 0.01)
+        # A very small tol must not buy its certificate with a worse model.
+        floor = np.clip((rounding / max(self.tol, 1e-5)) ** (2 / 3), 1e-12 * len(weights), 0.01)
+        floor *= self.task.prior_variance(refined.space.kernel)
         return refined.space.with_floor(float(floor))
 
     def race(

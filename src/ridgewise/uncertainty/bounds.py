@@ -15,13 +15,19 @@ from ridgewise.solvers.problem import RidgeSystem, column_norms
 _NEIGHBOURS = 30
 
 
+def varies(Y: np.ndarray) -> np.ndarray:
+    """Whether each output differs between rows by more than its own rounding."""
+    low, high = Y.min(axis=0), Y.max(axis=0)
+    return high - low > 8 * np.finfo(np.float64).eps * np.maximum(high, -low)
+
+
 def target_scale(Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """What `tol` is relative to: each output's weighted std, or its size if it is constant."""
     share = weights / weights.max()
     share /= share.sum()
     shifted = Y - Y[0]
     spread = column_norms((shifted - share @ shifted) * np.sqrt(share)[:, None])
-    return np.where(spread > 0, spread, np.abs(Y[0]))
+    return np.where(varies(Y) & (spread > 0), spread, np.abs(Y[0]))
 
 
 def residual_threshold(system: RidgeSystem, tolerance: np.ndarray) -> np.ndarray:

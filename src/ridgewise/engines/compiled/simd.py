@@ -221,7 +221,8 @@ def _define_binary(function: Any, emit: Callable[..., Any]) -> None:
     apply = _lanewise(emit)
 
     # Numba wants the signatures of this function and of its lambda to match, annotations included.
-    @overload(function)
+    # The lambdas share a name, so left as calls, routines cached by two processes could swap them.
+    @overload(function, jit_options={"forceinline": True})
     def _(a, b):  # type: ignore[no-untyped-def]
         return (lambda a, b: apply(a, b)) if isinstance(a, Vector) or isinstance(b, Vector) else None
 

@@ -9,7 +9,7 @@ from ridgewise.engines import Engine, KernelOperator
 from ridgewise.engines.cholesky import Cholesky
 from ridgewise.estimators.fits.base import TIGHT, Fit, Slope, checked
 from ridgewise.kernels.base import Parameters
-from ridgewise.solvers.direct import DirectSolver
+from ridgewise.solvers.direct import NOT_FINITE, DirectSolver
 from ridgewise.solvers.exact import ExactSolver, Method
 from ridgewise.solvers.problem import Problem, RidgeSystem, ridges
 from ridgewise.solvers.rows import Rows
@@ -49,6 +49,8 @@ class ExactFit(Fit):
         size, iterations, solvers = np.empty(len(tolerance)), 0, set[str]()
         for alpha, outputs in ridges(problem.alpha):
             system = RidgeSystem(operator, alpha / problem.weights)
+            if not np.isfinite(system.amplitude).all():
+                raise ValueError(NOT_FINITE)
             solution = ExactSolver(system, len(outputs), method).solve(
                 problem.Y[:, outputs],
                 bounds.residual_threshold(system, tolerance[outputs]),

@@ -29,7 +29,7 @@ class LocalFit(Fit):
         engine.require_memory(4000 * count**2, f"Local models of {count:,} rows", "Lower n_neighbors.")
         fit = cls(solver="direct", iterations=1, problem=problem, n_neighbors=count)
         # An unsuitable kernel should fail now, and not at the first prediction.
-        nearest_columns(problem.take(slice(1)).operator(engine), 1)
+        nearest_columns(fit.operator(engine).cross(problem.X[:1]), 1)
         return fit
 
     def make_operator(self, engine: Engine) -> KernelOperator:

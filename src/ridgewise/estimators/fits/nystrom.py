@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ridgewise.engines import Engine, KernelOperator
 from ridgewise.estimators.fits.base import TIGHT, Fit, Slope, checked
-from ridgewise.kernels import Kernel
+from ridgewise.kernels import Kernel, Linear
 from ridgewise.kernels.base import Parameters
 from ridgewise.solvers.exact import Method
 from ridgewise.solvers.landmarks import choose_landmarks, choose_rank
@@ -46,14 +46,16 @@ class NystromFit(Fit):
     ) -> Self:
         if not kernel.positive_semidefinite:
             raise ValueError("A Nyström model needs a kernel that is known to be positive semidefinite.")
-        weights = None
+        weights, wanted = None, 0
         if isinstance(landmarks, str):
             count = choose_rank(rows, kernel, alpha, landmarks, method) if isinstance(rank, str) else rank
             sample, chosen = choose_landmarks(rows, kernel, count, landmarks, method.seed)
-            landmarks, weights = sample.X[chosen], sample.weights[chosen]
+            landmarks, weights, wanted = sample.X[chosen], sample.weights[chosen], min(count, rows.count)
         count = landmarks.shape[0]
         rows.engine.require_memory(nystrom_bytes(count), f"A model of {count:,} landmarks", "Use fewer.")
         basis = Basis.spanning(rows.engine, kernel, landmarks)
+        if len(basis) < max(wanted, count):
+            _check_resolved(rows.engine, basis, alpha.min() * rows.count / rows.total_weight)
         solver = NystromSolver(rows, basis, len(alpha), method)
         coefficients, iterations = np.zeros((count, len(alpha))), 0
         for value, outputs in ridges(alpha):
@@ -61,7 +63,7 @@ class NystromFit(Fit):
             solution = solver.solve(value, threshold, outputs)
             coefficients[np.ix_(basis.kept, outputs)] = solution.coefficients
             iterations = max(iterations, solution.iterations)
-            if (missed := solution.size > threshold).any():
+            if (missed := ~(solution.size <= threshold)).any():
                 warnings.warn(
                     f"The Nyström solve stopped after {solution.iterations} iterations, "
                     f"{(solution.size[missed] / threshold[missed]).max():.3g} times further from its "
@@ -118,4 +120,15 @@ class NystromFit(Fit):
         in_predictions = slope(validation.product(coefficients), outputs)
         return nystrom_hypergradient(
             rows, basis, validation, alpha, outputs, coefficients, in_predictions, solve
+        )
+
+
+def _check_resolved(engine: Engine, basis: Basis, noise: float) -> None:
+    """Landmarks that seem dependent are dropped, which is harmless only if the ridge hides the rest."""
+    spans_all = isinstance(basis.kernel, Linear) and len(basis) == basis.landmarks.shape[1]
+    largest = engine.operator(basis.kernel, basis.landmarks).diagonal().max()
+    if noise and not spans_all and largest > 1e13 * max(noise, 1e-9):
+        raise ValueError(
+            f"The kernel's values reach {largest:.0e}, too far above alpha for landmarks to resolve the "
+            "smaller features. Centre and scale X, or use approximation=None."
         )

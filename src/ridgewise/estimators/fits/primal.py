@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import linalg
 
 from ridgewise.engines import Engine, KernelOperator
 from ridgewise.engines.operator import ROUNDING, spans
@@ -78,8 +79,10 @@ class PrimalFit(Fit):
         variance = np.empty((X.shape[0], len(self.problem.alpha)))
         for alpha, outputs in ridges(self.problem.alpha):
             root = self._solver(engine, alpha).inverse_root()
+            # With no ridge, what is left is the prior variance outside the span of the rows.
+            spread = np.sqrt(alpha) * root if alpha else linalg.null_space(root.T)
             for rows in spans(X.shape[0], 4096):
-                variance[rows, outputs] = alpha * ((X[rows] @ root) ** 2).sum(axis=1, keepdims=True)
+                variance[rows, outputs] = ((X[rows] @ spread) ** 2).sum(axis=1, keepdims=True)
         return variance
 
     def hypergradient(
