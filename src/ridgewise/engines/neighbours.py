@@ -61,13 +61,9 @@ class NeighbourSearch:
 
     @cached_property
     def _tree(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        from ridgewise.engines.compiled import tree
-
         size, features = self.points.shape
         levels = max(0, int(np.ceil(np.log2(size / (64 if features < 6 else 256)))))
-        order, keys = np.arange(size), np.empty(size)
-        for level in range(levels):
-            tree.split_level(self.points, order, 2**level, keys)
+        order = _halved(self.points, levels)
         edges = size * np.arange(2**levels + 1) // 2**levels
         places = edges[:-1, None] + np.arange(_whole_vectors(np.diff(edges).max(), 32))
         members = np.sort(np.where(places < edges[1:, None], order.take(places, mode="clip"), size), axis=1)
@@ -105,11 +101,20 @@ class NeighbourSearch:
 
 def spatial_order(points: np.ndarray) -> np.ndarray:
     """An order in which consecutive points are close, so that work on them reuses the cache."""
+    return _halved(points, int(np.log2(max(len(points) / 16, 1))))
+
+
+def _halved(points: np.ndarray, levels: int) -> np.ndarray:
+    """The order of the points after halving them, and then each half, `levels` times."""
     from ridgewise.engines.compiled import tree
 
     order, keys = np.arange(len(points)), np.empty(len(points))
-    for level in range(int(np.log2(max(len(points) / 16, 1)))):
-        tree.split_level(points, order, 2**level, keys)
+    for first in range(0, levels, 6):
+        # Gathering the points now and then keeps each node's together, and so in the cache.
+        gathered, moves = points.take(order, axis=0) if first else points, np.arange(len(points))
+        for level in range(first, min(first + 6, levels)):
+            tree.split_level(gathered, moves, 2**level, keys)
+        order = order[moves]
     return order
 
 

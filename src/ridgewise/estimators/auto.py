@@ -27,8 +27,8 @@ from ridgewise.tuning.search import Search
 from ridgewise.tuning.splits import Plan
 from ridgewise.uncertainty.bounds import target_scale, varies
 
-# A search repeats its work, so from some 200 rows on it is worth loading compiled code for.
-_EVALUATIONS = 15
+# A search repeats its work, so from this many rows on even its small jobs are worth compiling.
+_COMPILED_ROWS, _EVALUATIONS = 200, 100
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class AutoEstimator(Estimator):
             raise ValueError("Tuning needs a positive semidefinite kernel; KernelRidge takes any other.")
         splits, objective = self._splits(X, labels, groups, seed)
         rng, regression = np.random.default_rng(seed), self.__sklearn_tags__().estimator_type == "regressor"
-        with self._progress(), self._engine(_EVALUATIONS) as engine:
+        with self._progress(), self._engine(_EVALUATIONS if len(Y) >= _COMPILED_ROWS else 1) as engine:
             log.info("Encoding the table")
             encoder, self._ordered = TableEncoder(random_state=seed), runs_forward(splits)
             rows = MergedRows.of(encoder.fit_transform(X, Y, weights, groups, self._ordered), Y, weights)

@@ -28,8 +28,8 @@ class LocalFit(Fit):
         count = min(n_neighbors, len(problem))
         engine.require_memory(4000 * count**2, f"Local models of {count:,} rows", "Lower n_neighbors.")
         fit = cls(solver="direct", iterations=1, problem=problem, n_neighbors=count)
-        # An unsuitable kernel should fail now, and not at the first prediction.
-        nearest_columns(fit.operator(engine).cross(problem.X[:1]), 1)
+        # This builds the search tree of a large table, and an unsuitable kernel fails now and not later.
+        nearest_columns(fit.operator(engine).cross(problem.X[:64]), 1, fit.search(engine))
         return fit
 
     def make_operator(self, engine: Engine) -> KernelOperator:
