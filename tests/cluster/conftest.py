@@ -31,7 +31,8 @@ def shared_client(start_cluster):
 
 @pytest.fixture
 def client(shared_client):
-    with dask.config.set(scheduler=shared_client):
+    # Not through Dask's configuration: that is pickled to restart a worker, and a client cannot be.
+    with shared_client.as_current():
         yield shared_client
 
 

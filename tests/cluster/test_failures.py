@@ -38,7 +38,7 @@ def during_round(monkeypatch, number, action):
 
 @pytest.mark.parametrize("approximation", ["nystrom", None])
 def test_a_killed_worker_changes_nothing(client, monkeypatch, approximation):
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     undisturbed, before = fit(approximation=approximation), client.run(os.getpid)
     holdings = client.has_what
 
@@ -48,7 +48,7 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch, approximation):
 
     rounds = during_round(monkeypatch, 7, kill_the_fullest)
     model = fit(approximation=approximation)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     assert len(rounds) > 8
     assert client.run(os.getpid) != before
     np.testing.assert_array_equal(model.dual_coef_, undisturbed.dual_coef_)
