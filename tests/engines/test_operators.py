@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from reference import KERNELS, STATIONARY, always_compiled, finite_differences, gram, smooth_problem
@@ -5,7 +7,7 @@ from scipy import sparse
 
 from ridgewise.engines import Engine, LocalWeights, Weights
 from ridgewise.engines.stored import StoredOperator
-from ridgewise.kernels import Gaussian, Laplacian, Linear, Matern
+from ridgewise.kernels import Gaussian, Laplacian, Linear, Matern, Polynomial
 
 each_engine = pytest.mark.parametrize(
     "make", [lambda: Engine(repeats=0), always_compiled], ids=["numpy", "numba"]
@@ -119,6 +121,82 @@ def test_wide_and_sparse_points_keep_the_digits_of_close_pairs(make, kernel, lay
     with make() as engine:
         got = engine.operator(kernel, layout(X)).product(np.eye(60))
     np.testing.assert_allclose(got, gram(kernel, X, X), atol=1e-13, rtol=1e-13)
+
+
+def word_counts(rows, seed):
+    """A few columns that most rows fill, and many that few do. Entries are unsorted and repeated."""
+    rng = np.random.default_rng(seed)
+    words = (120 ** rng.random((rows, 5))).astype(int)
+    return sparse.csr_array(
+        (rng.normal(size=words.size), words.ravel(), 5 * np.arange(rows + 1)), (rows, 120)
+    )
+
+
+SCALES = np.linspace(1, 3, 120)
+SPARSE_KERNELS = {
+    "gaussian": Gaussian(length_scale=2.0),
+    "matern by feature": Matern(nu=0.5, length_scale=SCALES),
+    "laplacian": Laplacian(length_scale=[4.0]),
+    "laplacian by feature": Laplacian(length_scale=SCALES),
+    "polynomial": Polynomial(gamma=0.3, degree=2),
+    "mixture": Gaussian().on(range(50, 120)) * Linear() + Gaussian().on([1, 2]) + 0.5,
+}
+
+
+@each_engine
+@each_kernel(SPARSE_KERNELS)
+def test_sparse_points_match_dense_ones(make, kernel):
+    X, Z = word_counts(290, 0), word_counts(9, 1)
+    left, right = np.random.default_rng(1).normal(size=(2, 290, 1))
+    with make() as engine:
+        for rows, weights in [(None, Weights.symmetrised(left, right)), (Z, Weights(left[:9], right))]:
+            operator = engine.operator(kernel, X) if rows is None else engine.operator(kernel, rows, X)
+            points = X.toarray(), None if rows is None else X.toarray()
+            plain = engine.operator(kernel, points[0] if rows is None else rows.toarray(), points[1])
+            K = gram(kernel, (X if rows is None else rows).toarray(), X.toarray())
+            np.testing.assert_allclose(operator.block(), K, atol=1e-12)
+            np.testing.assert_allclose(operator.transposed().block(), K.T, atol=1e-12)
+            got, expected = operator.contract(weights), plain.contract(weights)
+            assert got.value == pytest.approx(expected.value)
+            assert got.parameters.keys() == expected.parameters.keys()
+            for name, each in expected.parameters.items():
+                assert np.shape(got.parameters[name]) == np.shape(each)
+                np.testing.assert_allclose(got.parameters[name], each, rtol=1e-8, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("kernel", [Gaussian(), Laplacian(), Polynomial()])
+def test_sparse_points_are_never_made_dense(kernel):
+    X, ones = word_counts(300, 0), np.ones((300, 1))
+    X.resize(300, 100_000)
+    tracemalloc.start()
+    with Engine(repeats=0) as engine:
+        engine.operator(kernel, X).contract(Weights(ones, ones))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 300 * 100_000 / 10
+
+
+@each_engine
+@pytest.mark.parametrize("kernel", [Gaussian(length_scale=9.0), Matern(nu=0.5, length_scale=[9.0] * 70)])
+def test_wide_contractions_match_finite_differences(make, kernel):
+    rng = np.random.default_rng(6)
+    X, (left, right) = rng.normal(size=(37, 70)), rng.normal(size=(2, 37, 1))
+    X[5], X[6] = X[0], X[1] * (1 + 3e-16)
+    with make() as engine:
+        gradient = engine.operator(kernel, X).contract(Weights.symmetrised(left, right))
+    assert_gradient(gradient, kernel, lambda each: (left.T @ gram(each, X, X) @ right).item())
+
+
+@each_engine
+def test_wide_local_blocks_keep_the_digits_of_close_pairs(make):
+    rng = np.random.default_rng(7)
+    X, Z, kernel = rng.normal(size=(12, 70)), rng.normal(size=(3, 70)), Matern(nu=0.5, length_scale=9.0)
+    X[3], X[4], Z[0], Z[2] = X[2], X[1] + 1e-9, X[5], 1e200
+    neighbours = np.array([range(8), range(4, 12), range(8)])
+    with make() as engine:
+        blocks = engine.operator(kernel, Z, X).local_blocks(slice(None), neighbours)
+    for block, near, z in zip(blocks, neighbours, Z.clip(max=1e100), strict=True):
+        np.testing.assert_allclose(block, gram(kernel, *[np.vstack([X[near], z])] * 2), atol=1e-14, rtol=0)
 
 
 @each_engine

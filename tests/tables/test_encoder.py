@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ridgewise.tables import TableEncoder
+from ridgewise.tables.table import Table
 
 
 @pytest.fixture
@@ -63,6 +64,26 @@ def test_every_container_gives_the_same_matrix(frame, convert):
     encoded = TableEncoder().fit_transform(convert(frame), Y, sample_weight=weights)
     assert_array_equal(encoded, TableEncoder().fit_transform(frame, Y, sample_weight=weights))
     assert encoded.flags.c_contiguous and encoded.dtype == np.float64
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas, pa.Table.from_pandas])
+def test_numbers_copied_together_equal_numbers_read_one_by_one(convert, monkeypatch):
+    rng = np.random.default_rng(0)
+    whole, gaps = rng.integers(100, size=40), rng.random(40) < 0.2
+    frame = pd.DataFrame(
+        {
+            "single": rng.random(40, np.float32),
+            "large": (2**30 + whole).astype(np.int32),
+            "kind": np.array(["a", "b"])[whole % 2],
+            "nullable": pd.Series(whole, dtype="Int64").mask(gaps),
+            "unsigned": whole.astype(np.uint64),
+            "gappy": np.where(gaps[::-1], np.nan, whole),
+        }
+    )
+    encoder, table = TableEncoder().fit(frame), convert(frame.iloc[:, ::-1])
+    together = encoder.transform(table)
+    monkeypatch.setattr(Table, "numbers", lambda self, positions: ([], np.empty((len(self), 0))))
+    np.testing.assert_array_equal(together, encoder.transform(table))
 
 
 def test_records_and_names_describe_the_output(frame):
@@ -143,6 +164,7 @@ class Absent:
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Absent())
 from ridgewise.tables import TableEncoder
+from ridgewise.tables.table import Table
 rows = [[1, "a", "2020-01-01"], [None, "b", "2020-01-02"], ["3", "a", "2020-01-03"]]
 print(TableEncoder().fit_transform(rows).shape)
 """

@@ -11,7 +11,6 @@ from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_err
 from ridgewise.tables.categories import find_levels, match_levels
 
 from .fit import target_values, weight_values
-from .predict import interval_ends
 from .reading.columns import Reading
 from .reading.options import FileOptions
 from .schema import open_for, with_target
@@ -63,9 +62,9 @@ def class_indices(model: Any, labels: pa.ChunkedArray) -> np.ndarray:
 
 def _class_outcomes(model: Any, X: pa.Table, labels: pa.ChunkedArray) -> list[np.ndarray]:
     actual = class_indices(model, labels)
-    known = actual >= 0
-    correct = known & (model.predict(X) == model.classes_[actual])
-    return [known, correct, np.where(known, model.predict_proba(X)[np.arange(len(actual)), actual], 0.0)]
+    known, probabilities = actual >= 0, model.predict_proba(X)
+    of_actual = np.where(known, probabilities[np.arange(len(actual)), actual], 0.0)
+    return [known, probabilities.argmax(axis=1) == actual, of_actual]
 
 
 def _class_scores(outcomes: list[np.ndarray], weights: np.ndarray) -> dict[str, float]:
@@ -78,9 +77,8 @@ def _class_scores(outcomes: list[np.ndarray], weights: np.ndarray) -> dict[str, 
 
 
 def _outcomes(model: Any, X: pa.Table, actual: np.ndarray, level: float) -> list[np.ndarray]:
-    outcomes = [
-        each.reshape(len(X), -1) for each in (actual, model.predict(X), *interval_ends(model, X, level))
-    ]
+    predicted = model._with_interval(model.preprocessor_.transform(X), level)
+    outcomes = [each.reshape(len(X), -1) for each in (actual, *predicted)]
     if outcomes[0].shape != outcomes[1].shape:
         raise ValueError(f"The model has {outcomes[1].shape[1]} outputs. Pass one --target for each.")
     return outcomes

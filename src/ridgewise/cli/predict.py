@@ -41,25 +41,15 @@ def predictions(
 
 def _results(model: Any, X: pa.Table, level: float) -> dict[str, np.ndarray]:
     if is_classifier(model):
-        probabilities = model.predict_proba(X).T
+        probabilities = model.predict_proba(X)
         named = {
-            f"probability_{label}": each for label, each in zip(model.classes_, probabilities, strict=True)
+            f"probability_{label}": each for label, each in zip(model.classes_, probabilities.T, strict=True)
         }
-        return {"prediction": model.predict(X), **named}
-    lower, upper = interval_ends(model, X, level)
-    results = {
-        "prediction": model.predict(X),
-        "lower": lower,
-        "upper": upper,
-        "error_bound": model.error_bound(X),
-    }
-    return by_output(results, model.target_names_)
-
-
-def interval_ends(model: Any, X: pa.Table, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """The lower and the upper ends, each shaped like the predictions."""
-    intervals = model.predict_interval(X, level)
-    return intervals[..., 0], intervals[..., 1]
+        return {"prediction": model.classes_[probabilities.argmax(axis=1)], **named}
+    # The public methods would each encode the rows, and two of them predict.
+    encoded = model.preprocessor_.transform(X)
+    results = dict(zip(("prediction", "lower", "upper"), model._with_interval(encoded, level), strict=True))
+    return by_output(results | {"error_bound": model._bound(encoded)}, model.target_names_)
 
 
 def output_names(names: Sequence[Any] | None, count: int) -> list[str]:

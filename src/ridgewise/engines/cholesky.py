@@ -142,8 +142,10 @@ class Cholesky:
 
     def inverse(self) -> np.ndarray:
         if len(self._stripes) == 1:
-            upper = lapack.dpotri(self._stripes[0].T)[0]
-            return upper.T + np.triu(upper, 1)
+            upper = lapack.dpotri(self._stripes[0].T)[0]  # the factor's other triangle is zero
+            inverse = upper + upper.T
+            inverse.flat[:: self.size + 1] /= 2
+            return inverse
         root, inverse = self.inverse_root(), np.empty((self.size, self.size))
 
         def fill(rows: slice) -> None:

@@ -8,6 +8,7 @@ from operator import add
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from ridgewise.engines.operator import Gradient, Index, KernelOperator, Multiplier, add_parameters, spans
 from ridgewise.engines.weights import LocalWeights, Weights
@@ -79,6 +80,8 @@ class _Composite(KernelOperator):
         parameters: Parameters = {}
         for name, gradient, weight in zip(self.kernel.parts(), gradients, weights, strict=True):
             parameters |= prefixed(name, {key: weight * each for key, each in gradient.parameters.items()})
+        if not all(gradient.rows.size for gradient in gradients):
+            return Gradient.in_parameters(self.shape, value, parameters)
         rows = np.tensordot(weights, [each.rows for each in gradients], 1)
         columns = np.tensordot(weights, [each.columns for each in gradients], 1)
         return Gradient(value, parameters, rows, columns)
@@ -141,7 +144,7 @@ class MappedOperator(_Composite):
         self.X = self.Z = X
 
     def cross(self, X: Any) -> Self:
-        other = super().cross(self.kernel.transform(X))
+        other = super().cross(self.engine.by_rows(self.kernel.transform, X))
         other.X = X
         return other
 
@@ -153,12 +156,14 @@ class MappedOperator(_Composite):
 
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         inner = self.parts[0].contract(weights)
+        within: Parameters = {}
+        for name in self.kernel.parts():  # none, where the inner kernel is fixed by the formula
+            within |= prefixed(name, inner.parameters)
+        if sparse.issparse(self.kernel.transform(self.Z[:1])):  # no map with parameters keeps points sparse
+            return Gradient.in_parameters(self.shape, inner.value, within)
         by_rows, rows = self.kernel.pullback(dense(self.X), inner.rows)
         by_columns, columns = self.kernel.pullback(dense(self.Z), inner.columns)
-        parameters = add_parameters(by_rows, by_columns)
-        for name in self.kernel.parts():  # none, where the inner kernel is fixed by the formula
-            parameters |= prefixed(name, inner.parameters)
-        return Gradient(inner.value, parameters, rows, columns)
+        return Gradient(inner.value, add_parameters(by_rows, by_columns) | within, rows, columns)
 
 
 class OpaqueOperator(KernelOperator):

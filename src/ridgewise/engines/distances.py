@@ -1,9 +1,8 @@
-"""Squared distances by matrix product, for wide and for sparse points."""
+"""Distances by matrix product, and the repair of the digits that it loses."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
 # From this many features on, BLAS beats direct differences.
 WIDE = 64
@@ -11,26 +10,46 @@ WIDE = 64
 _CANCELLATION = 1 / 64
 
 
-def _squared_norms(A: Any) -> np.ndarray:
-    return (A * A).sum(axis=1) if sparse.issparse(A) else np.vecdot(A, A)
-
-
-def expanded_squared_distances(A: Any, B: Any, scale: np.ndarray | None = None) -> np.ndarray:
-    """(n, m) squared distances. `scale` multiplies the columns of sparse points."""
-
-    def scaled(points: Any) -> Any:
-        return points if scale is None else points @ sparse.diags_array(scale)
-
-    left, right = scaled(A), scaled(B)
-    with np.errstate(over="ignore", invalid="ignore"):  # far points overflow, and are redone below
-        out = left @ right.T
-        out = out.toarray(order="C") if sparse.issparse(out) else out
-        terms = _squared_norms(left)[:, None] + _squared_norms(right)
-        out *= -2
-        out += terms
-        terms *= _CANCELLATION
-        close = np.flatnonzero(~(out > terms))
-        for start in range(0, len(close), 1024):
-            rows, columns = np.divmod(close[start : start + 1024], out.shape[1])
-            out[rows, columns] = _squared_norms(scaled(A[rows] - B[columns]))
+def complete_distances(
+    out: np.ndarray, left: np.ndarray, right: np.ndarray, direct: Callable[..., np.ndarray]
+) -> np.ndarray:
+    """Add each point's own term to `out`. Where the sum cancels, take `direct(rows, columns)` instead."""
+    out += left[:, None]
+    out += right
+    # One pass clears most rows. The comparisons are negated so that NaN, from far points, is redone too.
+    suspects = np.flatnonzero(~(out.min(axis=1) > _CANCELLATION * (left + right.max())))
+    if not len(suspects):
+        return out
+    limits = (_CANCELLATION * left[suspects])[:, None] + _CANCELLATION * right
+    close = np.flatnonzero(~((out if len(suspects) == len(out) else out[suspects]) > limits))
+    for start in range(0, len(close), 1024):
+        rows, columns = np.divmod(close[start : start + 1024], out.shape[1])
+        out[suspects[rows], columns] = direct(suspects[rows], columns)
     return out
+
+
+def expanded_squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        out = A @ B.T
+        out *= -2
+        return complete_distances(out, _norms(A), _norms(B), lambda i, j: _norms(A[i] - B[j]))
+
+
+def squared_distances_within(sets: np.ndarray) -> np.ndarray:
+    """For each of a batch of small sets of neighbours, the matrix of its squared distances."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        offsets = sets - sets[:, :1]
+        products = offsets @ offsets.mT
+        own = np.einsum("bii->bi", products)
+        terms = own[:, :, None] + own[:, None]
+        out = terms - 2 * products
+        close = ~(out >= _CANCELLATION * terms)
+        np.einsum("bii->bi", out)[:] = np.einsum("bii->bi", close)[:] = 0
+        for block in np.flatnonzero(close.any(axis=(1, 2))):
+            rows, columns = np.nonzero(close[block])
+            out[block, rows, columns] = _norms(sets[block, rows] - sets[block, columns])
+    return out
+
+
+def _norms(A: np.ndarray) -> np.ndarray:
+    return np.vecdot(A, A)

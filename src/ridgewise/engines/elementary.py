@@ -16,10 +16,11 @@ from ridgewise.engines.operator import (
     add_parameters,
     spans,
 )
+from ridgewise.engines.profiles import PROFILE_COST, profile_values
 from ridgewise.engines.weights import LocalWeights, Tile, Weights
 from ridgewise.kernels.base import Elementary, Parameters
 from ridgewise.kernels.mapped import dense
-from ridgewise.kernels.pairings import DOT
+from ridgewise.kernels.pairings import CHI2, DOT
 
 if TYPE_CHECKING:
     from ridgewise.engines.engine import Engine
@@ -51,7 +52,7 @@ class ElementaryOperator(KernelOperator):
         self.X = self.Z = X
         self.A = self.B = self.prepare(X)
         width = self.B.nnz / self.shape[0] if sparse.issparse(self.B) else self.B.shape[1]
-        self.cost = 20 + width
+        self.cost = PROFILE_COST + width
 
     def prepare(self, X: Any) -> Any:
         return self.kernel.coordinates(X).astype(self.dtype, copy=False)
@@ -70,13 +71,15 @@ class ElementaryOperator(KernelOperator):
         return self if dtype == self.dtype else self.engine.elementary(self.kernel, self.Z, np.dtype(dtype))
 
     def statistic(self, A: Any, B: Any) -> np.ndarray:
-        if self.kernel.pairing is DOT and sparse.issparse(A):
-            return (A @ B.T).toarray()
+        if self.kernel.pairing is CHI2 and A.ndim == 2:
+            from sklearn.metrics.pairwise import additive_chi2_kernel
+
+            return -additive_chi2_kernel(dense(A), dense(B))
         return self.kernel.pairing.statistic(dense(A), dense(B))
 
     def values(self, A: Any, B: Any, work: float) -> np.ndarray:
         """Kernel values between coordinates, which may be batched, as part of a job of `work`."""
-        return self.kernel.profile(self.statistic(A, B))[0]
+        return profile_values(self.kernel, self.statistic(A, B), compiled=False)
 
     @property
     def work(self) -> float:
@@ -153,10 +156,12 @@ class ElementaryOperator(KernelOperator):
         return whole
 
     def pullback(self, X: Any, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
-        return self.kernel.pullback(dense(X), gradient)
+        return self.kernel.pullback(X, gradient)
 
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         pull = self._pull_local(weights) if isinstance(weights, LocalWeights) else self.pull_all(weights)
+        if sparse.issparse(self.Z):
+            return Gradient.in_parameters(self.shape, pull.value, pull.parameters)
         by_rows, rows = self.pullback(self.X, pull.rows)
         by_columns, columns = self.pullback(self.Z, pull.columns)
         return Gradient(pull.value, pull.parameters | add_parameters(by_rows, by_columns), rows, columns)

@@ -9,7 +9,8 @@ from ridgewise.engines import memory
 from ridgewise.engines.composite import MappedOperator, OpaqueOperator, ProductOperator, SumOperator
 from ridgewise.engines.elementary import ElementaryOperator, LinearOperator
 from ridgewise.engines.low_rank import LowRank
-from ridgewise.engines.operator import KernelOperator
+from ridgewise.engines.operator import KernelOperator, spans
+from ridgewise.engines.sparse import SparseLinear, SparseOperator, stays_sparse
 from ridgewise.engines.stationary import StationaryOperator
 from ridgewise.engines.threads import Result, Task, ordered_map, serial_blas, thread_count
 from ridgewise.kernels import Kernel, Linear, Product, Sum
@@ -21,6 +22,7 @@ from ridgewise.kernels.stationary import Stationary
 _WORTH_COMPILING = 3e7
 # Requests below this are not worth asking the operating system about.
 _TRIVIAL_BYTES = 50e6
+_PIECE = 2**16
 
 
 class Engine:
@@ -53,7 +55,8 @@ class Engine:
         if isinstance(kernel, Elementary):
             return self.elementary(kernel, X, np.dtype(dtype))
         if isinstance(kernel, Mapped):
-            return MappedOperator(kernel, X, self.operator(kernel.inner, kernel.transform(X), dtype=dtype))
+            mapped = self.by_rows(kernel.transform, X)
+            return MappedOperator(kernel, X, self.operator(kernel.inner, mapped, dtype=dtype))
         if isinstance(kernel, Sum | Product):
             parts = [self.operator(part, X, dtype=dtype) for part in kernel.kernels]
             return SumOperator(kernel, parts) if isinstance(kernel, Sum) else ProductOperator(kernel, parts)
@@ -63,6 +66,8 @@ class Engine:
 
     def elementary(self, kernel: Elementary, X: Any, dtype: np.dtype) -> KernelOperator:
         """The symmetric operator of one formula: the only part that another device replaces."""
+        if stays_sparse(kernel, X):
+            return (SparseLinear if isinstance(kernel, Linear) else SparseOperator)(self, kernel, X)
         if isinstance(kernel, Stationary):
             return StationaryOperator(self, kernel, X, dtype)
         return (LinearOperator if isinstance(kernel, Linear) else ElementaryOperator)(self, kernel, X, dtype)
@@ -81,6 +86,17 @@ class Engine:
     def each(self, function: Callable[[Task], object], tasks: Sequence[Task]) -> None:
         for _ in self.map(function, tasks):
             pass
+
+    def by_rows(self, function: Callable[[Any], Any], X: Any) -> Any:
+        """A function that maps each row alone, on all threads and in pieces that stay in cache."""
+        if not isinstance(X, np.ndarray) or X.size <= 2 * _PIECE:
+            return function(X)
+        first, *others = spans(len(X), _PIECE // X.shape[1] + 1)
+        start = function(X[first])
+        out = np.empty((len(X), start.shape[1]), start.dtype)
+        out[first] = start
+        self.each(lambda rows: np.copyto(out[rows], function(X[rows])), others)
+        return out
 
     def compiles(self, work: float) -> bool:
         """Whether a job of this many multiply-adds runs compiled. Only sizes decide, so runs repeat."""

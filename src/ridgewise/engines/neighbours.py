@@ -38,18 +38,25 @@ class NeighbourSearch:
         if features < 2 * WIDE and engine.compiles(len(queries) * size * (features + 20.0)):
             self._search_tree(engine, queries, limits, found)
         else:
+            compiled = engine.compiles(len(queries) * size * 20.0)
 
             def scan(rows: slice) -> None:
-                found[rows] = self._scan(queries[rows], limits[rows], count)
+                found[rows] = self._scan(queries[rows], limits[rows], count, compiled)
 
-            engine.each(scan, spans(len(queries), max(1, 2_000_000 // size)))
+            engine.each(scan, spans(len(queries), max(1, min(256, 2_000_000 // size))))
         found[found >= limits[:, None]] = NONE
         return found
 
-    def _scan(self, queries: np.ndarray, limits: np.ndarray, count: int) -> np.ndarray:
+    def _scan(self, queries: np.ndarray, limits: np.ndarray, count: int, compiled: bool) -> np.ndarray:
         points = self.points[: max(limits.max(), count)]
         wide = points.shape[1] >= WIDE
         squared = (expanded_squared_distances if wide else _squared_distances)(queries, points)
+        if compiled:
+            from ridgewise.engines.compiled import tree
+
+            found = np.empty((len(queries), count), np.int64)
+            tree.select(squared, limits, found)
+            return found
         with np.errstate(over="ignore"):
             # Floats that are not negative sort like their bits, so one integer holds distance and index.
             keys = squared.astype(np.float32).view(np.int32).astype(np.int64) << 32

@@ -46,6 +46,11 @@ class Gradient:
     rows: np.ndarray
     columns: np.ndarray
 
+    @classmethod
+    def in_parameters(cls, shape: tuple[int, int], value: float, parameters: Parameters) -> "Gradient":
+        """Where there is no gradient in the points, as for sparse ones."""
+        return cls(value, parameters, np.zeros((shape[0], 0)), np.zeros((shape[1], 0)))
+
 
 class KernelOperator(ABC):
     """A kernel matrix between row points and column points; the columns are the training side.
@@ -97,7 +102,7 @@ class KernelOperator(ABC):
 
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         """Differentiate `sum(weights * K)`. An operator that cannot has no parameters."""
-        return Gradient(np.nan, {}, np.zeros((self.shape[0], 0)), np.zeros((self.shape[1], 0)))
+        return Gradient.in_parameters(self.shape, np.nan, {})
 
     def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Row and column coordinates in which near means correlated, if the kernel has any."""

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from ridgewise.engines.distances import WIDE, expanded_squared_distances
+from ridgewise.engines.distances import WIDE, expanded_squared_distances, squared_distances_within
 from ridgewise.engines.elementary import ElementaryOperator, Pull
 from ridgewise.engines.operator import ROUNDING, Multiplier, spans
+from ridgewise.engines.profiles import PROFILE_COST, profile_values, weigh_slopes
 from ridgewise.engines.weights import Tile
 from ridgewise.kernels.base import Parameters
-from ridgewise.kernels.mapped import dense
 from ridgewise.kernels.pairings import SQUARED_DISTANCE
 from ridgewise.kernels.profiles import PROFILES
 from ridgewise.kernels.stationary import Stationary
@@ -28,8 +28,6 @@ _SINGLE_REACH = 1e3
 # Expanding |a - b|^2 halves the work, and for close points errs by eps * |a|^2. A smooth kernel
 # can afford that for points up to this squared norm.
 _EXPANDABLE = 48.0
-# Sparse points with more entries than this are multiplied faster as dense ones.
-_DENSE_ENOUGH = 0.05
 
 
 class StationaryOperator(ElementaryOperator):
@@ -41,38 +39,32 @@ class StationaryOperator(ElementaryOperator):
     kernel: Stationary
 
     def __init__(self, engine: "Engine", kernel: Stationary, X: Any, dtype: np.dtype) -> None:
-        if sparse.issparse(X) and (kernel.matrix is not None or X.nnz > _DENSE_ENOUGH * np.prod(X.shape)):
+        if sparse.issparse(X):
             engine.require_memory(24 * np.prod(X.shape), "A dense copy of X", "Use fewer columns.")
             X = X.toarray()
         self.scale: np.ndarray | None = None
-        self._centred: np.ndarray | None = None
-        if sparse.issparse(X):
-            self.scale, dtype = kernel.axis_scale(X.shape[1]), np.dtype(np.float64)
+        sample = np.sort(X[:: len(X) // 32 + 1], axis=0)
+        self.origin = sample[len(sample) // 2]
+        self.engine, self.kernel = engine, kernel
+        self._centred = self._centre(X)
+        reach = max(self._centred.max(), -self._centred.min())
+        if reach > _SINGLE_REACH:
+            dtype = np.dtype(np.float64)
+        if reach > _SAFE_REACH and dtype == np.float64 and kernel.matrix is None:
+            self.scale = kernel.axis_scale(X.shape[1])
         else:
-            sample = np.sort(X[:: len(X) // 32 + 1], axis=0)
-            self.origin = sample[len(sample) // 2]
-            self._centred = self._centre(kernel, X)
-            reach = max(self._centred.max(), -self._centred.min())
-            if reach > _SINGLE_REACH:
-                dtype = np.dtype(np.float64)
-            if reach > _SAFE_REACH and dtype == np.float64 and kernel.matrix is None:
-                self.scale = kernel.axis_scale(X.shape[1])
-            else:
-                self.rounding = ROUNDING * max(1.0, reach / 8, self._cancelled(kernel, X, dtype) / 32)
+            self.rounding = ROUNDING * max(1.0, reach / 8, self._cancelled(kernel, X, dtype) / 32)
         self._training, self.smoothness = X, kernel.smoothness
         super().__init__(engine, kernel, X, dtype)
-        self._expands = kernel.pairing is SQUARED_DISTANCE and (
-            sparse.issparse(X) or (self.scale is None and self.B.shape[1] >= WIDE)
-        )
+        self._expands = kernel.pairing is SQUARED_DISTANCE and self.scale is None and self.B.shape[1] >= WIDE
         if self._expands:
             self.rounding *= 8
-        scale = np.empty(0, dtype) if self.scale is None else self.scale
-        self._exact_form = self._fast_form = PROFILES.index(kernel.formula), 0.0, scale
+        self._exact_form = self._fast_form = PROFILES.index(kernel.formula), 0.0, self.scale
         if self.scale is None and not self._expands and kernel.smoothness > 1 and self.B.shape[1] > 2:
-            self._fast_form = self._exact_form[0], _EXPANDABLE, scale
+            self._fast_form = self._exact_form[0], _EXPANDABLE, None
             self.rounding *= float(np.clip(np.vecdot(self.B, self.B).max() / 16, 1, _EXPANDABLE / 16))
             # Tiles get factored or stored, so they take the shortcut only where it costs no accuracy.
-            self._exact_form = self._exact_form[0], 16.0 * (dtype == np.float32), scale
+            self._exact_form = self._exact_form[0], 16.0 * (dtype == np.float32), None
 
     def _cancelled(self, kernel: Stationary, X: np.ndarray, dtype: np.dtype) -> float:
         """How large the terms of `x @ matrix` get. They set its rounding, however small their sum is."""
@@ -81,50 +73,51 @@ class StationaryOperator(ElementaryOperator):
         extent = np.maximum(X.max(axis=0) - self.origin, self.origin - X.min(axis=0))
         return float((extent @ np.abs(kernel.matrix)).max())
 
-    def _centre(self, kernel: Stationary, X: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return kernel.coordinates(X - self.origin).clip(-1e150, 1e150)
+    def _centre(self, X: np.ndarray) -> np.ndarray:
+        def centre(rows: np.ndarray) -> np.ndarray:
+            with np.errstate(over="ignore"):
+                centred = self.kernel.coordinates(rows - self.origin)
+            return centred.clip(-1e150, 1e150, out=centred)
+
+        return self.engine.by_rows(centre, X)
 
     def prepare(self, X: Any) -> Any:
         if self.scale is not None:
-            return X if sparse.issparse(X) else np.require(X, np.float64, ["C", "W"])
-        centred = self._centred if X is self._training else self._centre(self.kernel, X)
-        assert centred is not None
+            return np.require(X, np.float64, ["C", "W"])
+        centred = self._centred if X is self._training else self._centre(X)
         return np.ascontiguousarray(
             centred if self.dtype == np.float64 else centred.clip(-1e15, 1e15), self.dtype
         )
 
     def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
-        if self._centred is None:
-            return None
         if self.scale is None and self.dtype == np.float64:
             return self.A, self.B
-        return self._centred if self.symmetric else self._centre(self.kernel, self.X), self._centred
+        return self._centred if self.symmetric else self._centre(self.X), self._centred
 
     def statistic(self, A: Any, B: Any) -> np.ndarray:
-        if self._expands and A.ndim == 2:
-            return expanded_squared_distances(A, B, self.scale)
+        if self._expands:
+            return expanded_squared_distances(A, B) if A.ndim == 2 else squared_distances_within(A)
         if self.scale is None and A.ndim == 2:
             name = "sqeuclidean" if self.kernel.pairing is SQUARED_DISTANCE else "cityblock"
             return cdist(A, B, name).astype(self.dtype, copy=False)
-        return self.kernel.pairing.statistic(dense(A), dense(B), self.scale)
+        return self.kernel.pairing.statistic(A, B, self.scale)
 
     def values(self, A: Any, B: Any, work: float) -> np.ndarray:
+        if self._expands:
+            # BLAS does the work that grows with the features, compiled or not.
+            compiled = self.engine.compiles(work / self.cost * PROFILE_COST)
+            return profile_values(self.kernel, self.statistic(A, B), compiled)
         if not self.engine.compiles(work):
             return super().values(A, B, work)
         from ridgewise.engines.compiled import sweeps
 
-        if self._expands and A.ndim == 2:
-            out = self.statistic(A, B)
-            sweeps.apply_profile(self._exact_form[0], out)
-        else:
-            out = np.empty((*A.shape[:-1], B.shape[-2]), self.dtype)
-            sweeps.blocks(self._exact_form, *_batched(dense(A), dense(B), out))
+        out = np.empty((*A.shape[:-1], B.shape[-2]), self.dtype)
+        sweeps.blocks(self._exact_form, *_batched(A, B, out))
         return out
 
     @property
     def _sweeps_directly(self) -> bool:
-        return not (self._expands or sparse.issparse(self.B)) and self.engine.compiles(self.work)
+        return not self._expands and self.engine.compiles(self.work)
 
     def normal_product(self, V: np.ndarray, weights: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
         if not self._sweeps_directly:
@@ -166,10 +159,23 @@ class StationaryOperator(ElementaryOperator):
 
         return multiply
 
+    @property
+    def multiplies_out(self) -> bool:
+        """Whether `weights * (a - b)` can be: it cancels for far points, and under a rough kernel's pole.
+
+        float32 only steers the tuner, which can spare those digits.
+        """
+        steady = self.dtype == np.float32 or (self.scale is None and self.smoothness > 1)
+        return self.kernel.pairing is SQUARED_DISTANCE and steady
+
     def pull(self, A: np.ndarray, B: np.ndarray, weights: Tile, work: float) -> Pull:
-        if self._expands and self.scale is None and A.ndim == 2:
-            return self._pull_wide(A, B, weights.dense())
+        if self._expands and A.ndim == 2:
+            return self._multiplied_out(
+                A, B, weights, self.engine.compiles(3 * work / self.cost * PROFILE_COST)
+            )
         if not self.engine.compiles(3 * work):
+            if self.multiplies_out and A.ndim == 2:
+                return self._multiplied_out(A, B, weights, compiled=False)
             return super().pull(A, B, weights, work)
         from ridgewise.engines.compiled import sweeps
 
@@ -180,20 +186,19 @@ class StationaryOperator(ElementaryOperator):
             return Pull(value, {}, rows * factor, columns * -factor)
         return Pull(value, {}, rows, -columns)
 
-    def _pull_wide(self, A: np.ndarray, B: np.ndarray, W: np.ndarray) -> Pull:
-        statistic = self.statistic(A, B)
-        value, slope = self.kernel.profile(statistic)
-        # Equal points pull with nothing, but here a slope's pole would not cancel out exactly.
-        pulled = 2 * W * slope * (statistic > 0)
+    def _multiplied_out(self, A: np.ndarray, B: np.ndarray, weights: Tile, compiled: bool) -> Pull:
+        """`pull` by matrix products, as `sum(pulled * (a - b)) = a * sum(pulled) - pulled @ b`."""
+        pulled = self.statistic(A, B)
+        value = weigh_slopes(self.kernel, pulled, weights.dense(), compiled)
         rows = pulled.sum(axis=1)[:, None] * A - pulled @ B
         columns = pulled.sum(axis=0)[:, None] * B - pulled.T @ A
-        return Pull(float(np.vdot(W, value)), {}, rows, columns)
+        return Pull(value, {}, 2 * rows, 2 * columns)
 
     def pairing_pull(self, weights: np.ndarray, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         return self.kernel.pairing.pull(weights, A, B, self.scale)
 
     def pullback(self, X: Any, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
-        return self.kernel.pullback(dense(X) if self._centred is None else X - self.origin, gradient)
+        return self.kernel.pullback(X - self.origin, gradient)
 
 
 def _batched(*arrays: np.ndarray) -> list[np.ndarray]:

@@ -1,7 +1,7 @@
 """What the Auto regressor and classifier share: encode, tune, choose a model, and solve on all rows."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -18,6 +18,7 @@ from ridgewise.estimators.auto_rows import MergedRows, Splits, runs_forward, use
 from ridgewise.estimators.common import Estimator, checked_weights, log, will_retry
 from ridgewise.estimators.kernel_ridge import KernelRidge
 from ridgewise.kernels import Gaussian, Kernel
+from ridgewise.solvers.problem import weighted_mean
 from ridgewise.tables import TableEncoder
 from ridgewise.tuning.importances import importances
 from ridgewise.tuning.losses import Loss
@@ -28,7 +29,7 @@ from ridgewise.tuning.splits import Plan
 from ridgewise.uncertainty.bounds import target_scale, varies
 
 # A search repeats its work, so from this many rows on even its small jobs are worth compiling.
-_COMPILED_ROWS, _EVALUATIONS = 200, 100
+_COMPILED_ROWS, _EVALUATIONS = 400, 100
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,7 @@ class AutoEstimator(Estimator):
             self._adopt(encoder, y)
             self._grouped = groups is not None
             share = rows.weights / rows.usual_weight
-            centre = rows.Y[0] + np.average(rows.Y - rows.Y[0], axis=0, weights=share)
+            centre = weighted_mean(rows.Y, share)
             spread = target_scale(rows.Y, rows.weights)
             scale = np.where(spread > 0, spread, 1.0) if regression else np.ones(len(spread))
             task = Task(
@@ -165,7 +166,8 @@ class AutoEstimator(Estimator):
             self.feature_importances_ = importances(
                 task, choice.kernel, choice.alpha, encoder.sources_, self.n_features_in_
             )
-        return Outcome(rows, task, plan, choice, centre, scale)
+        # What follows is done once, so it is compiled only if it is large.
+        return Outcome(rows, replace(task, engine=self._engine()), plan, choice, centre, scale)
 
     def _adopt(self, encoder: TableEncoder, y: Any) -> None:
         self.preprocessor_, self.n_features_in_ = encoder, encoder.n_features_in_
@@ -265,5 +267,5 @@ class AutoEstimator(Estimator):
         exact = self._kernel_ridge(self.alpha_, kernel=self.kernel_, center_y=True).fit(encoded, Y, weights)
         return exact.predict(test), exact.error_bound(test)
 
-    def _bound(self, X: Any) -> np.ndarray:
-        return self._model().error_bound(self._encoded(X)) + (0 if self.approximation_ is None else np.inf)
+    def _bound(self, encoded: np.ndarray) -> np.ndarray:
+        return self._model().error_bound(encoded) + (0 if self.approximation_ is None else np.inf)

@@ -40,11 +40,12 @@ def choose_exact(search: Search, kernel: Kernel | None) -> Choice:
         if held_out is None:
             return Choice(space.kernel, space.alpha)
         return Choice(space.kernel, space.alpha, held_out.predictions, held_out.watched)
+    if not search.can_check:
+        space = search.fine(space)
+        return Choice(space.kernel, space.alpha)
     # Few rows: predict each from all the others, and only then let the rows set aside tune too.
     left_out = LeaveOneOut(search.task, np.arange(len(search.task.Y))).predict(space.kernel, space.alpha)
     space = search.fine(space)
-    if not search.can_check:
-        return Choice(space.kernel, space.alpha)
     return Choice(space.kernel, space.alpha, left_out[plan.check], left_out[plan.calibration])
 
 

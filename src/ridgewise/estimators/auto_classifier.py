@@ -77,7 +77,7 @@ class AutoKernelRidgeClassifier(ClassifierMixin, AutoEstimator):
         """A bound on how far `decision_function` is from that of exact KRR; inf for an approximation."""
         if lazy.is_lazy(X):
             return lazy.map_partitions(self, "error_bound", X)
-        return self._decision_bound(self._bound(X))
+        return self._decision_bound(self._bound(self._encoded(X)))
 
     def _decision_bound(self, score_bound: np.ndarray) -> np.ndarray:
         bound = score_bound * self._link.slopes.max()

@@ -93,22 +93,25 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
         """An upper bound on each prediction's distance from exact KRR; inf for an approximation."""
         if lazy.is_lazy(X):
             return lazy.map_partitions(self, "error_bound", X)
-        return self._shaped(self._bound(X))
+        return self._shaped(self._bound(self._encoded(X)))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Where a new observation falls with probability `level`: (n, 2), or (n, outputs, 2).
 
         It is infinite if too few rows were set aside to vouch for that level.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
         if lazy.is_lazy(X):
             return lazy.map_partitions(self, "predict_interval", X, level=level)
-        encoded = self._encoded(X)
+        return np.stack(self._with_interval(self._encoded(X), level)[1:], axis=-1)
+
+    def _with_interval(self, encoded: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Predictions, with the lower and the upper ends of their intervals."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
         mean = self._model().predict(encoded)
         with self._engine() as engine:
             half = np.inf if self._intervals is None else self._intervals.half_widths(engine, encoded, level)
-        return np.stack([self._shaped(mean - half), self._shaped(mean + half)], axis=-1)
+        return self._shaped(mean), self._shaped(mean - half), self._shaped(mean + half)
 
     def audit(self, X: Any, y: Any, X_test: Any, sample_weight: Any = None, groups: Any = None) -> Audit:
         """Bracket the distance from this model's predictions to exact KRR on its training rows X, y."""

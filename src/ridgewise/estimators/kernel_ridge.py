@@ -36,7 +36,7 @@ from ridgewise.kernels import Linear
 from ridgewise.kernels.base import Parameters
 from ridgewise.solvers.exact import Method
 from ridgewise.solvers.primal import primal_bytes
-from ridgewise.solvers.problem import Problem, ridges
+from ridgewise.solvers.problem import Problem, ridges, weighted_mean
 from ridgewise.solvers.rows import MemoryRows, Rows
 from ridgewise.tuning.hypergradients import ALPHA
 from ridgewise.uncertainty.bounds import target_scale
@@ -167,7 +167,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         if self._kept is not None:
             problem = problem.take(self._kept)
         scale = target_scale(problem.Y, problem.weights)
-        self._offset = problem.mean() if self.center_y else np.zeros(len(alpha))
+        self._offset = weighted_mean(problem.Y, problem.weights) if self.center_y else np.zeros(len(alpha))
         problem = problem.with_targets(problem.Y - self._offset)
         return self._solve(engine, problem, self.tol * scale), X, scale
 

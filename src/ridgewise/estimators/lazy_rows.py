@@ -16,7 +16,7 @@ from ridgewise.engines.cluster.workers import with_tiles_reused
 from ridgewise.estimators.borrowed import Loan
 from ridgewise.estimators.common import checked_targets, checked_weights, log
 from ridgewise.estimators.lazy_data import Batch, LazyData, rows_at
-from ridgewise.solvers.problem import Problem
+from ridgewise.solvers.problem import weighted_mean
 from ridgewise.solvers.rows import Block, Job
 from ridgewise.uncertainty.bounds import target_scale
 
@@ -60,7 +60,7 @@ class LazyRows:
         self.output_shape, self.offset = surveys[0].output_shape, np.zeros(Y.shape[1])
         self.blocks, self._passes = len(self._blocks), 0
         self._checksums = [survey.checksum for survey in surveys]
-        self.mean, self.scale = _mean(Y, weights), target_scale(Y, weights)
+        self.mean, self.scale = weighted_mean(Y, weights), target_scale(Y, weights)
 
         # A block lives for one job, so it has no use for a budget to store entries in.
         self._block_engine = copy(engine)
@@ -101,16 +101,12 @@ def _checked(batch: Batch) -> Batch:
     return checked if weights.all() else checked.take(np.flatnonzero(weights))
 
 
-def _mean(Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return Problem(None, None, Y, weights, np.zeros(0)).mean()
-
-
 def _survey(batch: Batch) -> _Survey:
     weights, shape = batch.sample_weight, batch.y.shape[1:]
     Y = batch.y.reshape(len(weights), int(np.prod(shape)))
     if not len(Y):
         return _Survey(0, shape, Y, weights)
-    mean, std = _mean(Y, weights), target_scale(Y, weights) * (Y[0] != Y).any(axis=0)
+    mean, std = weighted_mean(Y, weights), target_scale(Y, weights) * (Y[0] != Y).any(axis=0)
     checksum = float(batch.X.sum() + weights @ Y.sum(axis=1))
     return _Survey(len(Y), shape, np.array([mean - std, mean + std]), np.full(2, weights.sum() / 2), checksum)
 

@@ -38,9 +38,10 @@ class Problem:
     def with_targets(self, Y: np.ndarray) -> Self:
         return replace(self, Y=Y)
 
-    def mean(self) -> np.ndarray:
-        """Each output's weighted mean, which is exact for a constant output."""
-        return self.Y[0] + np.average(self.Y - self.Y[0], axis=0, weights=self.weights / self.weights.max())
+
+def weighted_mean(Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """By output. It is exact for a constant one."""
+    return Y[0] + np.average(Y - Y[0], axis=0, weights=weights / weights.max())
 
 
 def ridges(alpha: np.ndarray) -> list[tuple[float, np.ndarray]]:

@@ -1,5 +1,7 @@
 """Categories: finding levels under their many spellings, and one-hot vectors for them."""
 
+from functools import lru_cache
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +31,8 @@ def find_levels(array: pa.Array) -> tuple[list[str], pa.Array, np.ndarray]:
 def match_levels(array: pa.Array, levels: list[str]) -> np.ndarray:
     """Each row's index into `levels`, or `len(levels)` for a level that training did not show."""
     spellings, rows = _spellings(array)
-    keys, known = _keys(spellings), pa.array(levels, pa.large_string())
+    keys = _lone_key(spellings[0].as_py()) if len(spellings) == 1 else _keys(spellings)
+    known = pa.array(levels, pa.large_string())
     found = pc.index_in(keys, known)
     if found.null_count:
         folded, folded_keys = pc.utf8_lower(known), pc.utf8_lower(keys)
@@ -73,6 +76,12 @@ def _keys(spellings: pa.Array) -> pa.Array:
     whole = pc.if_else(exponent, keys, None).cast(pa.float64()).cast(pa.int64(), safe=False)
     keys = pc.coalesce(whole.cast(keys.type), keys)
     return pc.replace_substring_regex(keys, r"^(-?)0*(\d+)(\.0*)?$", r"\1\2")
+
+
+@lru_cache(maxsize=4096)
+def _lone_key(spelling: str) -> pa.Array:
+    """Arrow compiles each pattern on each call, which would be most of the time to predict one row."""
+    return _keys(pa.array([spelling], pa.large_string()))
 
 
 def common_levels(counts: np.ndarray) -> np.ndarray:

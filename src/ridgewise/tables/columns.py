@@ -48,8 +48,12 @@ class Column:
         else:
             values, features = numbers.read_numbers(array, self.name, self.origin), np.empty((len(array), 0))
         if self.flagged:
-            features = np.column_stack([features, categories.STEP * np.isnan(values)])
+            features = np.column_stack([features, missing_flag(values)])
         return values, features
+
+
+def missing_flag(values: np.ndarray) -> np.ndarray:
+    return categories.STEP * np.isnan(values)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state
 
 from ridgewise.tables.categories import find_levels
-from ridgewise.tables.columns import Learned, ignored, learn_column
+from ridgewise.tables.columns import Learned, ignored, learn_column, missing_flag
 from ridgewise.tables.numbers import Scaling
 from ridgewise.tables.table import Table
 from ridgewise.tables.target_encoding import Training
+
+_CACHED_CELLS = 2**15
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -137,21 +139,35 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _encode(self, table: Table, positions: list[int]) -> np.ndarray:
         encoded = np.zeros((len(table), len(self.sources_)))
         scaled = encoded[:, : len(self.scaling_.centre)]
-        # Plain numbers in an array are copied together: a call per column would dominate one row.
-        copied = table.is_numeric_array and not np.isinf(table.data).any()
-        if copied:
-            sources = self.sources_[: scaled.shape[1]]
-            scaled[:] = table.data if len(sources) == len(positions) else table.data.take(sources, axis=1)
+        # Plain numbers are copied together: on a few rows, a call per column would dominate.
+        simple = [
+            position
+            for column, position in zip(self.columns_, positions, strict=True)
+            if column.scaled and not (column.origin or column.form)
+        ]
+        plain, matrix = table.numbers(simple)
+        if np.isinf(matrix).any():  # reading its column says where
+            plain, matrix = [], matrix[:, :0]
+        slots, copied = dict(zip(plain, range(len(plain)), strict=True)), []
         value_at, extras_at = 0, scaled.shape[1]
         for column, position in zip(self.columns_, positions, strict=True):
-            if column.extras or (column.scaled and (not copied or column.origin or column.form)):
+            if column.scaled and position in slots:
+                copied.append(value_at)
+                if column.flagged:
+                    encoded[:, extras_at] = missing_flag(matrix[:, slots[position]])
+            elif column.scaled or column.extras:
                 values, extras = column.read(table.column(position))
                 if column.scaled:
                     scaled[:, value_at] = values
                 encoded[:, extras_at : extras_at + len(column.extras)] = extras
-                extras_at += len(column.extras)
-            value_at += column.scaled
-        self.scaling_.apply(scaled)
+            value_at, extras_at = value_at + column.scaled, extras_at + len(column.extras)
+        where = slice(None) if len(copied) == value_at else np.array(copied, np.intp)
+        step = _CACHED_CELLS // max(value_at, 1) + 1
+        for start in range(0, len(table), step):
+            piece = scaled[start : start + step].copy()
+            piece[:, where] = matrix[start : start + step]
+            self.scaling_.apply(piece)
+            scaled[start : start + step] = piece
         return encoded
 
 

@@ -10,6 +10,17 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 _NOT_TEXT = "bytes that are not UTF-8 text"
+_PLAIN_NUMBERS = {
+    nw.Float32,
+    nw.Float64,
+    nw.Int8,
+    nw.Int16,
+    nw.Int32,
+    nw.Int64,
+    nw.UInt8,
+    nw.UInt16,
+    nw.UInt32,
+}
 
 
 @dataclass(frozen=True)
@@ -37,9 +48,23 @@ class Table:
     def __len__(self) -> int:
         return len(self.data)
 
-    @property
-    def is_numeric_array(self) -> bool:
-        return isinstance(self.data, np.ndarray) and self.data.dtype.kind in "iuf"
+    def numbers(self, positions: list[int]) -> tuple[list[int], np.ndarray]:
+        """Those of the columns that hold plain numbers, and their values in one matrix, NaN where missing."""
+        if isinstance(self.data, np.ndarray):
+            plain = positions if self.data.dtype.kind in "iuf" else []
+        else:
+            if self.data.implementation.is_pandas():
+                # Narwhals would take ten times as long, and count types whose gaps are not NaN.
+                kinds = [
+                    isinstance(each, np.dtype) and each.kind in "iuf" for each in self.data.to_native().dtypes
+                ]
+            else:
+                kinds = [type(each) in _PLAIN_NUMBERS for each in self.data.schema.values()]
+            plain = [position for position in positions if kinds[position]]
+        if not plain:
+            return [], np.empty((len(self), 0))
+        chosen = self.data if plain == list(range(len(self.labels))) else self.data[:, plain]
+        return plain, chosen if isinstance(chosen, np.ndarray) else chosen.to_numpy()
 
     def name(self, position: int) -> str:
         return str(self.labels[position]) if self.named else f"x{position}"

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, njit, types
-from numba.core import cgutils
+from numba.core import cgutils, compiler, config
 from numba.extending import models, overload, register_model
 
 from ridgewise.kernels import profiles
@@ -23,9 +23,22 @@ intrinsic: Any = extending.intrinsic
 _CONTRACT = ("contract",)  # allows fused multiply-add, and nothing that reorders sums
 
 
+class _Compiler(compiler.Compiler):
+    """The loops here are vectorised by hand. Trying again would add a quarter to the compile time."""
+
+    def compile_extra(self, function: Any) -> Any:
+        # Numba compiles under a global lock, so no one else's code sees this setting.
+        settings = vars(config)
+        usual, settings["LOOP_VECTORIZE"] = settings["LOOP_VECTORIZE"], 0
+        try:
+            return super().compile_extra(function)
+        finally:
+            settings["LOOP_VECTORIZE"] = usual
+
+
 def routine(function: Callable[..., Any]) -> Any:
     """Compile an entry point, and cache it on disk where some folder is writable."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "pipeline_class": _Compiler}
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:

@@ -99,7 +99,7 @@ def _store_column(strip: Any, j: int, s0: Any, s1: Any, s2: Any, s3: Any) -> Non
     store(strip, 3 * WIDTH + j, s3)
 
 
-def _distances(absolute: bool, scaled: bool) -> Any:
+def _distances(absolute: bool) -> Any:
     def fill(A: Any, row: int, panels: Any, scale: Any, used: int, strip: Any) -> None:
         size, features = lanes(A), A.shape[1]
         a0, a1, a2, a3 = _row_offsets(A, row)
@@ -109,7 +109,7 @@ def _distances(absolute: bool, scaled: bool) -> Any:
                 b = load(panels, j * features + f * size)
                 d0, d1 = splat(A, a0 + f) - b, splat(A, a1 + f) - b
                 d2, d3 = splat(A, a2 + f) - b, splat(A, a3 + f) - b
-                if scaled:
+                if scale is not None:  # known from its type, so the usual case does not compile this
                     by = splat(scale, f)
                     d0, d1, d2, d3 = d0 * by, d1 * by, d2 * by, d3 * by
                 if absolute:
@@ -121,12 +121,11 @@ def _distances(absolute: bool, scaled: bool) -> Any:
 
     # Numba tells closures of one name apart only by a counter of the process. Cached routines from two
     # processes would then link each other's variant, and silently compute the wrong distance.
-    fill.__qualname__ += f"_{absolute}_{scaled}"
+    fill.__qualname__ += f"_{absolute}"
     return step(fill)
 
 
-_squared, _squared_scaled = _distances(False, False), _distances(False, True)
-_absolute, _absolute_scaled = _distances(True, False), _distances(True, True)
+_squared, _absolute = _distances(False), _distances(True)
 
 
 @step
@@ -160,12 +159,8 @@ def distances(form: Any, A: Any, row: int, panels: Any, norms: Any, used: int, s
     profile, limit, scale = form
     if limit and _expanded(limit, A, row, panels, norms, used, strip):
         return
-    if profile == _EXPONENTIAL and len(scale):
-        _absolute_scaled(A, row, panels, scale, used, strip)
-    elif profile == _EXPONENTIAL:
+    if profile == _EXPONENTIAL:
         _absolute(A, row, panels, scale, used, strip)
-    elif len(scale):
-        _squared_scaled(A, row, panels, scale, used, strip)
     else:
         _squared(A, row, panels, scale, used, strip)
 

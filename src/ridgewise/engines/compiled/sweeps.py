@@ -11,7 +11,7 @@ from ridgewise.engines.compiled.strips import WIDTH, scratch
 
 # The profile's position in PROFILES; the squared norm up to which a row's squared distances are expanded
 # into inner products, which takes fewer than WIDE features; and factors for the differences, or none.
-Form = tuple[int, float, np.ndarray]
+Form = tuple[int, float, np.ndarray | None]
 
 
 @routine
@@ -38,6 +38,20 @@ def apply_profile(profile: int, statistics: np.ndarray) -> None:
             strips.copy_padded(statistics, row, start, count, strip)
             strips.to_values(profile, count, strip)
             strips.write(strip, count, row, start, statistics)
+
+
+@routine
+def weigh_slopes(profile: int, statistics: np.ndarray, W: np.ndarray) -> float:
+    """Turn a matrix of distance statistics into `W * slope`, in place, and return `sum(W * K)`."""
+    strip, weights, value = scratch(statistics, 4), scratch(statistics, 4), 0.0
+    for row in range(0, len(statistics), 4):
+        for start in range(0, statistics.shape[1], WIDTH):
+            count = min(WIDTH, statistics.shape[1] - start)
+            strips.copy_padded(statistics, row, start, count, strip)
+            strips.copy_padded(W, row, start, count, weights)
+            value += strips.to_weighted_slopes(profile, count, strip, weights)
+            strips.write(strip, count, row, start, statistics)
+    return value
 
 
 @routine

@@ -10,6 +10,8 @@ from ridgewise.engines.compiled.simd import lanes, load, minimum, routine, small
 from ridgewise.engines.compiled.simd import total as sum_lanes
 from ridgewise.engines.compiled.simd import zeros as zero_vector
 
+_ABSENT = 2**62
+
 
 @step
 def _select(keys: np.ndarray, order: np.ndarray, low: int, high: int, middle: int) -> None:
@@ -71,6 +73,19 @@ def _insert(distance: float, index: int, distances: np.ndarray, found: np.ndarra
 
 
 @routine
+def select(squared: np.ndarray, before: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out[i]` with the columns of the least `squared[i, :before[i]]`."""
+    distances = np.empty(out.shape[1], np.float32)
+    for query in range(len(squared)):
+        found = out[query]
+        for k in range(len(found)):
+            distances[k], found[k] = np.inf, _ABSENT
+        for index in range(min(before[query], squared.shape[1])):
+            if np.float32(squared[query, index]) <= distances[-1]:
+                _insert(np.float32(squared[query, index]), index, distances, found)
+
+
+@routine
 def search(
     panels: np.ndarray,
     members: np.ndarray,
@@ -91,7 +106,7 @@ def search(
     for query in range(len(queries)):
         found = out[query]
         for k in range(len(found)):
-            distances[k], found[k] = np.inf, members.size
+            distances[k], found[k] = np.inf, _ABSENT
         stack[0], stack_distance[0], depth = 1, 0.0, 1
         while depth:
             depth -= 1

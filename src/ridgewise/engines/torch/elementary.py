@@ -130,9 +130,6 @@ class DeviceStationary(DeviceElementary, StationaryOperator):
         return (fused.weigh_slopes(A, B, W), {}, W) if fused else super().weighted_slopes(A, B, W)
 
     def device_pull(self, weights: torch.Tensor, A: torch.Tensor, B: torch.Tensor) -> torch.Tensor:
-        # Multiplying out `weights * (a - b)` cancels for far points, and under the pole of a rough kernel's
-        # slope. It is done in float64, so float32 coordinates have the digits to spare.
-        steady = self.dtype == np.float32 or (self.scale is None and self.smoothness > 1)
-        if self.kernel.pairing is not SQUARED_DISTANCE or not steady:
+        if not self.multiplies_out:
             return super().device_pull(weights, A, B)
         return 2 * (weights.sum(dim=1, keepdim=True) * A - weights @ B.double())

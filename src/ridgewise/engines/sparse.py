@@ -1,0 +1,185 @@
+"""The operator of sparse points, whose cost follows their stored entries and not their columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from ridgewise.engines.distances import complete_distances
+from ridgewise.engines.elementary import ElementaryOperator, LinearOperator
+from ridgewise.engines.operator import ROUNDING, Gradient, Index, add_parameters, spans
+from ridgewise.engines.profiles import PROFILE_COST, profile_values, weigh_slopes
+from ridgewise.engines.weights import LocalWeights, Weights
+from ridgewise.kernels import Linear, Polynomial, Sigmoid
+from ridgewise.kernels.base import Elementary, Parameters
+from ridgewise.kernels.pairings import ABSOLUTE_DISTANCE, DOT
+from ridgewise.kernels.profiles import FAR
+from ridgewise.kernels.stationary import Stationary
+
+if TYPE_CHECKING:
+    from ridgewise.engines.engine import Engine
+
+# Points with more entries than the first share are faster as dense ones, and so is a column past the second.
+_DENSE_POINTS, _COMMON_COLUMN = 0.05, 0.08
+_OVERLAPS_AT_ONCE = 500_000
+
+
+def stays_sparse(kernel: Elementary, X: Any) -> bool:
+    if not sparse.issparse(X):
+        return False
+    if isinstance(kernel, Stationary):
+        return kernel.matrix is None and X.nnz <= _DENSE_POINTS * X.shape[0] * X.shape[1]
+    return isinstance(kernel, Linear | Polynomial | Sigmoid)
+
+
+@dataclass(frozen=True)
+class _Side:
+    """Scaled points, split into the columns that many training rows fill and those that few do.
+
+    `own` is each one's statistic with the origin, and `index` its position among the raw points.
+    """
+
+    common: np.ndarray
+    rare: sparse.csr_array
+    own: np.ndarray
+    index: np.ndarray
+
+    def __getitem__(self, rows: Index) -> "_Side":
+        if isinstance(rows, slice) and len(self.own[rows]) == len(self.own):
+            return self
+        return _Side(self.common[rows], self.rare[rows], self.own[rows], self.index[rows])
+
+
+class SparseOperator(ElementaryOperator):
+    """`A` and `B` are the raw points. Nothing is differentiated with respect to them."""
+
+    def __init__(self, engine: "Engine", kernel: Elementary, X: Any) -> None:
+        super().__init__(engine, kernel, X, np.dtype(np.float64))
+        self.scale = np.ones(X.shape[1])
+        if isinstance(kernel, Stationary):
+            self.scale, self.smoothness = kernel.axis_scale(X.shape[1]), kernel.smoothness
+            self.rounding = 8 * ROUNDING
+        counts = np.bincount(X.indices, minlength=X.shape[1])
+        common = counts > _COMMON_COLUMN * X.shape[0]
+        self._common, self._rare = np.flatnonzero(common), np.flatnonzero(~common & (counts > 0))
+        self._sides = (self._side(self.B),) * 2
+
+    def prepare(self, X: Any) -> Any:
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        return X
+
+    def _terms(self, points: Any) -> sparse.csr_array:
+        """Each scaled entry's term of the statistic with the origin."""
+        with np.errstate(over="ignore"):
+            terms = self.kernel.pairing.term(points.data * self.scale[points.indices], 0.0)
+        return sparse.csr_array((terms, points.indices, points.indptr), points.shape)
+
+    def _side(self, X: Any) -> _Side:
+        scaled = sparse.csr_array((X.data * self.scale[X.indices], X.indices, X.indptr), X.shape)
+        common, own = scaled[:, self._common].toarray(), self._terms(X).sum(axis=1)
+        return _Side(common, scaled[:, self._rare], own, np.arange(len(own)))
+
+    def cross(self, X: Any) -> Self:
+        other = super().cross(X)
+        other._sides = self._side(other.A), self._sides[1]
+        return other
+
+    def swap_sides(self) -> None:
+        super().swap_sides()
+        self._sides = self._sides[1], self._sides[0]
+
+    def astype(self, dtype: Any) -> Self:
+        return self
+
+    def _shared(self, a: Any, b: Any) -> Any:
+        """What two entries of one column add to the statistic, beyond their terms with the origin."""
+        term = self.kernel.pairing.term
+        return term(a, b) - term(a, 0.0) - term(b, 0.0)
+
+    def _statistic(self, left: _Side, right: _Side) -> np.ndarray:
+        pairing = self.kernel.pairing
+
+        def direct(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return self._terms(self.A[left.index[rows]] - self.B[right.index[columns]]).sum(axis=1)
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            if pairing is ABSOLUTE_DISTANCE:
+                out = cdist(left.common, right.common, "cityblock")
+                out -= np.abs(left.common).sum(axis=1)[:, None] + np.abs(right.common).sum(axis=1)
+                for entries, _, a, b in _overlaps(left.rare, right.rare):
+                    np.add.at(out.reshape(-1), entries, self._shared(a, b))
+                return complete_distances(out, left.own, right.own, direct)
+            out = left.common @ right.common.T
+            # SciPy converts the second factor, so that is the smaller one.
+            small = len(left.own) < len(right.own)
+            out += ((right.rare @ left.rare.T).T if small else left.rare @ right.rare.T).toarray()
+            if pairing is DOT:
+                return out
+            out *= -2
+            return complete_distances(out, left.own, right.own, direct)
+
+    def tile(self, rows: Index, columns: Index) -> np.ndarray:
+        statistic = self._statistic(self._sides[0][rows], self._sides[1][columns])
+        return profile_values(self.kernel, statistic, self._compiles(passes=1))
+
+    def _compiles(self, passes: int) -> bool:
+        return self.engine.compiles(passes * self.shape[0] * self.shape[1] * PROFILE_COST)
+
+    def _by_feature(self, pulled: np.ndarray, left: _Side, right: _Side) -> np.ndarray:
+        """`sum(pulled * statistic)`, split by the feature that each term comes from."""
+        out = pulled.sum(axis=1) @ self._terms(self.A[left.index])
+        out += pulled.sum(axis=0) @ self._terms(self.B[right.index])
+        for entries, columns, a, b in _overlaps(left.rare, right.rare):
+            np.add.at(out, self._rare[columns], pulled.take(entries) * self._shared(a, b))
+        for feature, a, b in zip(self._common, left.common.T, right.common.T, strict=True):
+            out[feature] = np.vdot(pulled, self.kernel.pairing.term(a[:, None], b))
+        return out
+
+    def contract(self, weights: Weights | LocalWeights) -> Gradient:
+        assert isinstance(weights, Weights)
+        kernel, compiled = self.kernel, self._compiles(passes=3)
+
+        def contract_tile(rows: slice, columns: slice, mirror: bool) -> Parameters:
+            left, right = self._sides[0][rows], self._sides[1][columns]
+            W, statistic = weights.tile(rows, columns, self.dtype).dense(), self._statistic(left, right)
+            if isinstance(kernel, Stationary):
+                pulled, shared = statistic.copy(), np.size(kernel.length_scale) == 1
+                value = weigh_slopes(kernel, pulled, W, compiled)
+                near = statistic.clip(max=FAR)
+                terms = np.vdot(pulled, near) if shared else self._by_feature(pulled, left, right)
+                # A term is a power of the inverse length scale.
+                power = 1 if kernel.pairing is ABSOLUTE_DISTANCE else 2
+                sums = {"": value, "length_scale": -power * terms / kernel.length_scale}
+            else:
+                derivatives = kernel.profile_derivatives(statistic) | {"": kernel.profile(statistic)[0]}
+                sums = {name: np.sum(W * derivative) for name, derivative in derivatives.items()}
+            return {name: each * (1 + mirror) for name, each in sums.items()}
+
+        def contract_stripe(rows: slice) -> Parameters:
+            return reduce(add_parameters, (contract_tile(rows, *tile) for tile in self.tiles_of(rows)))
+
+        sums = reduce(add_parameters, self.engine.map(contract_stripe, self.stripes()))
+        return Gradient.in_parameters(self.shape, float(sums.pop("")), sums)
+
+
+class SparseLinear(SparseOperator, LinearOperator):
+    """Its product never forms a tile."""
+
+
+def _overlaps(A: Any, B: Any) -> Iterator[tuple[np.ndarray, ...]]:
+    """Pairs of stored entries in one column: their flat place in the tile, the column, and both values."""
+    left, right = A.tocoo(), B.tocsc()
+    counts = np.diff(right.indptr)[left.col]
+    for part in spans(left.nnz, _OVERLAPS_AT_ONCE * left.nnz // (int(counts.sum()) + 1) + 1):
+        repeats = counts[part]
+        mine = np.repeat(np.arange(part.start, part.stop), repeats)
+        firsts = right.indptr[left.col[part]] - (np.cumsum(repeats) - repeats)
+        theirs = np.arange(len(mine)) + np.repeat(firsts, repeats)
+        entries = left.row[mine].astype(np.intp) * B.shape[0] + right.indices[theirs]
+        yield entries, left.col[mine], left.data[mine], right.data[theirs]
