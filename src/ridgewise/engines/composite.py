@@ -148,6 +148,10 @@ class MappedOperator(_Composite):
         other.X = X
         return other
 
+    @property
+    def product_cost(self) -> float:
+        return self.parts[0].product_cost
+
     def product(self, V: np.ndarray) -> np.ndarray:
         return self.parts[0].product(V)
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ridgewise.engines.operator import (
+    READ_COST,
     TILE_COLUMNS,
     TILE_ROWS,
     Gradient,
@@ -168,5 +169,10 @@ class ElementaryOperator(KernelOperator):
 
 
 class LinearOperator(ElementaryOperator):
+    @property
+    def product_cost(self) -> float:
+        # It reads the points twice, where a stored kernel is one triangle.
+        return 4 * READ_COST * self.B.size / self.shape[1] ** 2
+
     def product(self, V: np.ndarray) -> np.ndarray:
         return self.A @ (self.B.T @ V)

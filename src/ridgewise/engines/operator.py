@@ -22,6 +22,8 @@ Multiplier = Callable[[slice], tuple[np.ndarray, np.ndarray]]
 ALL = slice(None)
 # A float64 tile of this shape stays in the second-level cache.
 TILE_ROWS, TILE_COLUMNS = 256, 512
+# Reading an entry from memory takes about as long as this many multiply-adds.
+READ_COST = 8.0
 # How far a float64 kernel value can be off, relative to the largest, from evaluation and summation.
 ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
@@ -71,6 +73,11 @@ class KernelOperator(ABC):
     smoothness: float = np.inf
     # Whether products run on another device, which computes entries faster than the host reads them.
     on_device: bool = False
+
+    @property
+    def product_cost(self) -> float:
+        """`cost`, unless a product needs no entries."""
+        return self.cost
 
     @abstractmethod
     def tile(self, rows: Index, columns: Index) -> np.ndarray:

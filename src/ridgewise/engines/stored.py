@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ridgewise.engines.operator import TILE_COLUMNS, TILE_ROWS, Index, KernelOperator, spans
+from ridgewise.engines.operator import READ_COST, TILE_COLUMNS, TILE_ROWS, Index, KernelOperator, spans
 from ridgewise.kernels.mapped import dense
 
 if TYPE_CHECKING:
     from ridgewise.engines.engine import Engine
 
-# Reading an entry from memory takes about as long as this many multiply-adds.
-READ_COST = 8.0
 # By default an operator keeps about 1 GB of a narrow table's entries, and more of costlier ones.
 _BYTES_PER_COST = 4e7
 
@@ -109,7 +107,7 @@ class StoredOperator(KernelOperator):
 
 def stored(operator: KernelOperator, reserve: float) -> KernelOperator:
     """Keep as much of a symmetric operator as there is room for, beside `reserve` bytes."""
-    if operator.on_device:
+    if operator.on_device or operator.product_cost <= READ_COST:
         return operator
     engine, size = operator.engine, operator.shape[0]
     # Unless the user allows more, a speed-up is not worth much of the machine's memory.
@@ -120,4 +118,4 @@ def stored(operator: KernelOperator, reserve: float) -> KernelOperator:
     rows = size
     if wanted < triangle_bytes(size, operator.dtype):
         rows = max(0, int(np.sqrt(2 * wanted / operator.dtype.itemsize)) // TILE_ROWS - 1) * TILE_ROWS
-    return StoredOperator(operator, rows) if operator.cost > READ_COST and rows > size / 3 else operator
+    return StoredOperator(operator, rows) if rows > size / 3 else operator

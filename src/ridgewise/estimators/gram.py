@@ -9,6 +9,7 @@ from scipy import linalg
 from sklearn.utils.validation import check_array
 
 from ridgewise.engines import Engine, MatrixOperator
+from ridgewise.engines.operator import spans
 from ridgewise.estimators.kernel_ridge import KernelRidge
 from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
 
@@ -34,9 +35,19 @@ class GramAudit:
 
 def _gram_matrix(K: Any, name: str) -> np.ndarray:
     K = check_array(K.to_dense() if isinstance(K, LowRank) else K, dtype=np.float64, input_name=name)
-    if K.shape[0] != K.shape[1] or not linalg.issymmetric(K, atol=1e-6 * np.abs(K).max()):
+    if K.shape[0] != K.shape[1] or not _symmetric(K):
         raise ValueError(f"{name} must be a square, symmetric matrix; it has shape {K.shape}.")
     return K
+
+
+def _largest(K: np.ndarray) -> float:
+    return max(K.max(), -K.min())
+
+
+def _symmetric(K: np.ndarray) -> bool:
+    """To six digits of the largest entry. Stripes keep the transposed side in cache."""
+    gaps = (_largest(K[: rows.stop, rows] - K[rows, : rows.stop].T) for rows in spans(len(K), 64))
+    return max(gaps) <= 1e-6 * _largest(K)
 
 
 def _indices(given: Any, size: int, name: str) -> np.ndarray:
@@ -81,7 +92,7 @@ def nystrom(
             core = S.T @ image
         factor = _divide_by_root(image, core)
     # What a semidefinite matrix leaves over is semidefinite too.
-    if (K.diagonal() - np.vecdot(factor, factor) < -1e-6 * np.abs(K).max()).any():
+    if (K.diagonal() - np.vecdot(factor, factor) < -1e-6 * K.diagonal().max()).any():
         raise ValueError("K is not positive semidefinite, so it has no Nyström approximation.")
     return LowRank(np.ascontiguousarray(factor))
 
@@ -108,7 +119,9 @@ def audit_gram(K: Any, K_approx: Any, y: Any, train: Any, test: Any, alpha: floa
     train, test = _indices(train, len(exact), "train"), _indices(test, len(exact), "test")
     block = np.ix_(train, train)
     first, second = (
-        KernelRidge(alpha, kernel="precomputed").fit(gram[block], np.atleast_1d(y)).predict(gram[:, train])
+        KernelRidge(alpha, kernel="precomputed")
+        .fit(gram[block], np.atleast_1d(y))
+        .predict(gram.take(train, axis=1))
         for gram in (exact, approximate)
     )
     errors = np.abs(first - second)

@@ -31,7 +31,7 @@ class ExactSolver:
         self.system = system
         self._can_turn_direct = False
         # In multiply-adds per entry. A direct solve costs rows / 3, and float32 halves a product's.
-        product_cost = min(operator.cost, 64) + 2 * outputs
+        product_cost = min(operator.product_cost, 64) + 2 * outputs
         if method.solver == "auto":
             certifiable = operator.positive_semidefinite and system.noise.all()
             small = rows <= method.direct_rows * max(1, product_cost / 50) + 1.5 * operator.cost

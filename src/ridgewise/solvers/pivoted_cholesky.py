@@ -1,5 +1,6 @@
 """Blocked, randomly pivoted Cholesky: a Nyström approximation that picks its own columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,11 +34,11 @@ def pivoted_cholesky(
     rank: int,
     rng: np.random.Generator,
     importance: np.ndarray | None = None,
-    enough: float = 0.0,
+    enough: Callable[[int], float] = lambda pivots: 0.0,
 ) -> PartialCholesky:
     """Draw pivots in proportion to `importance * leftover`, up to `rank` of them.
 
-    Further pivots cost ever more, so it stops once that sum is below `enough * (pivots / rank)^2`.
+    Further pivots cost ever more, so it stops once that sum is below `enough(pivots)`.
     """
     size, dtype = operator.shape[0], operator.dtype
     diagonal = np.maximum(operator.diagonal(), 0)
@@ -46,7 +47,7 @@ def pivoted_cholesky(
     factor, pivots = operator.engine.low_rank(operator, most), np.empty(0, np.intp)
     while len(pivots) < most:
         mass = np.where(leftover > negligible, leftover, 0) * (1.0 if importance is None else importance)
-        if not mass.sum() > enough * (len(pivots) / rank) ** 2:
+        if not mass.sum() > enough(len(pivots)):
             break
         drawn = np.unique(rng.choice(size, _BLOCK, p=mass / mass.sum()))
         core = factor.leftover(drawn)

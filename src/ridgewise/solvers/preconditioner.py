@@ -6,6 +6,7 @@ from scipy import sparse
 from ridgewise.engines import KernelOperator
 from ridgewise.engines.cholesky import Cholesky
 from ridgewise.engines.neighbours import NeighbourSearch
+from ridgewise.engines.operator import READ_COST
 from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
 from ridgewise.solvers.vecchia import vecchia_whitener
 
@@ -35,8 +36,14 @@ class Preconditioner:
         rank = self._affordable_rank(operator, short_ranged, reserve)
         # The factor's own rounding must not pass for signal. The system itself gets no such floor.
         noise = np.maximum(noise, 30 * np.finfo(operator.dtype).eps * operator.diagonal())
-        # On a device pivots cost little beside products, so they go on until few iterations are left.
-        enough = (rank if self.engine.factor_room(operator) else 2 * rows) * noise.min()
+        on_device = self.engine.factor_room(operator) > 0
+
+        def enough(pivots: int) -> float:
+            # Iterations go with the root of the leftover per pivot, over the noise, and the set-up costs as
+            # much as pivots^2 / (8 rows) of them. On a device it costs little beside products.
+            per_pivot = pivots / rank if on_device else (pivots**2 / (50 * rows)) ** 2
+            return noise.min() * pivots * per_pivot
+
         partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, enough)
         self.factor, excess = partial.factor, partial.leftover / noise
         del partial
@@ -58,7 +65,9 @@ class Preconditioner:
             return reserve + per_rank * rank + 24 * rank**2 + 60 * _NEIGHBOURS * rows * short_ranged
 
         # This balances the set-up, rows * rank^2, against some dozens of products of rows^2 each.
-        rank = int(min((6 if short_ranged else 16 if itemsize == 4 else 13) * np.sqrt(rows), rows))
+        per_root = 6 if short_ranged else 16 if itemsize == 4 else 13
+        cheapness = np.clip(np.sqrt(operator.product_cost / READ_COST), 0.15, 1)
+        rank = int(min(per_root * cheapness * np.sqrt(rows), rows))
         if device_room:
             rank = min(rank, max(int(device_room / (8 * rows)), 16))
         elif not np.isfinite(self.engine.max_memory):

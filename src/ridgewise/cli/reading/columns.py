@@ -1,7 +1,9 @@
 """What a column holds, and its cells as values of that kind."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +15,7 @@ from .options import FileOptions
 from .spellings import PARSERS
 
 _NOUNS = {"number": "a number", "time": "a time of day", "boolean": "true or false", "datetime": "a date"}
-_SAMPLE = 2000
+_SAMPLE, _HEAD = 2000, 100
 # More distinct values than this, with mixed units, are measurements; fewer are labels such as '1st'.
 _MANY_LEVELS = 20
 
@@ -50,6 +52,11 @@ def _text(name: str, cells: pa.Array, missing: Sequence[str]) -> pa.Array:
         cells = spellings.only(cells, pc.invert(pc.is_nan(cells)))
     text = pc.utf8_trim_whitespace(pc.utf8_trim(cells.cast(pa.string()), "\0"))
     return spellings.without(spellings.normalized(text, "NFC"), (*spellings.MISSING, *missing))
+
+
+@cache
+def _missing_codes(words: tuple[str, ...]) -> pa.Array:
+    return spellings.numbers(pa.array(words, pa.string()), ".").drop_null()
 
 
 def infer(name: str, cells: pa.Array, options: FileOptions, kind: str | None = None) -> Reading:
@@ -110,12 +117,15 @@ class ColumnReader:
         if stored == kind or (stored, kind) == ("boolean", "number"):
             self._values = {"": cells}
             return
+        if kind == "number" and (plain := self._plain_numbers(cells)) is not None:
+            self._values = {".": plain}
+            return
         text = _text(self.name, cells, (*self._options.missing, *spellings.MISSING_UNLESS_TEXT))
         bare = spellings.without_unit(text, self.reading.unit) if self.reading.unit else text
         if kind == "datetime" and not self.reading.zoned:
             bare = without_offset(text)
         parse, likely = PARSERS[kind][0], self.conventions
-        if len(head := bare[:_SAMPLE]) < len(bare):
+        if len(likely) > 1 and len(head := bare[:_HEAD]) < len(bare):
             # Most conventions fail within a few cells, and then need no pass over the whole column.
             likely = [each for each in likely if parse(head, each).null_count == head.null_count]
         parsed = {each: parse(bare, each) for each in likely or self.conventions}
@@ -131,6 +141,15 @@ class ColumnReader:
                 raise ValueError(f"{self._cell(index)} has no time zone. Give all rows one, or none.")
             in_utc = pa.timestamp("us", "UTC")
             self._values = {each: values.cast(in_utc) for each, values in self._values.items()}
+
+    def _plain_numbers(self, cells: pa.Array) -> pa.Array | None:
+        """Once the decimal mark is known to be a point, most columns need nothing but a cast."""
+        if self.conventions != ["."] or self.reading.unit or self._options.missing:
+            return None
+        with suppress(pa.ArrowInvalid):
+            if pa.types.is_string(cells.type):
+                return spellings.only(cells, pc.not_equal(cells, "")).cast(pa.float64())
+        return None
 
     def values(self, *preferences: Collection[str]) -> pa.Array:
         """The last batch. Where conventions disagree, the first preference that singles one out decides."""
@@ -155,7 +174,7 @@ class ColumnReader:
             return cells
         # Integers stay integers, which keeps every digit of large ones.
         values = cells if pa.types.is_integer(cells.type) else cells.cast(pa.float64())
-        codes = spellings.numbers(pa.array(self._options.missing, pa.string()), ".").drop_null()
+        codes = _missing_codes(tuple(self._options.missing))
         floats = values.cast(pa.float64(), safe=False)
         return spellings.only(values, pc.invert(pc.or_(pc.is_nan(floats), pc.is_in(floats, codes))))
 
