@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from ridgewise.engines import Engine
 from ridgewise.engines.cholesky import Cholesky, gram
 from ridgewise.engines.memory import container_room, parse_size
-from ridgewise.engines.neighbours import NONE, NeighbourSearch, solve_blocks
+from ridgewise.engines.neighbours import NONE, NeighbourSearch
+from ridgewise.engines.small_systems import solve_blocks
 
 
 @pytest.mark.parametrize("size", [1, 2, 128, 129, 700])

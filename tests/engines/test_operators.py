@@ -164,6 +164,19 @@ def test_sparse_points_match_dense_ones(make, kernel):
                 np.testing.assert_allclose(got.parameters[name], each, rtol=1e-8, atol=1e-9, err_msg=name)
 
 
+@pytest.mark.parametrize("family", [Gaussian, Laplacian])
+@pytest.mark.parametrize("offset", [1e8, 1e200])
+def test_sparse_gradients_keep_the_digits_of_a_rare_column_of_timestamps(family, offset):
+    X, kernel, ones = word_counts(200, 0).toarray(), family(length_scale=SCALES), np.ones((200, 1))
+    X[:8, 119] = offset + np.arange(8) / 4
+    with Engine(repeats=0) as engine:
+        got, expected = (
+            engine.operator(kernel, points).contract(Weights(ones, ones)).parameters["length_scale"]
+            for points in (sparse.csr_array(X), np.where(X > 1e100, 1e8, X))
+        )
+    np.testing.assert_allclose(got, expected, rtol=1e-8, atol=1e-9)
+
+
 @pytest.mark.parametrize("kernel", [Gaussian(), Laplacian(), Polynomial()])
 def test_sparse_points_are_never_made_dense(kernel):
     X, ones = word_counts(300, 0), np.ones((300, 1))

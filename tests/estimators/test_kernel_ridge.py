@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import KERNELS, SEMIDEFINITE, dense_predictions, finite_differences, gram, smooth_problem
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from ridgewise import KernelRidge, audit_gram, nystrom
 from ridgewise.engines import engine
-from ridgewise.kernels import Gaussian, Linear, Matern
+from ridgewise.kernels import Chi2, Gaussian, Linear, Matern
 
 HARD_INPUTS = json.loads((Path(__file__).parent / "hard_inputs.json").read_text())
 
@@ -274,3 +275,33 @@ def test_a_kernel_that_overflows_is_refused():
 def test_without_a_ridge_the_std_is_the_prior_outside_the_span():
     model = KernelRidge(0).fit([[1, 0], [2, 0], [3, 0]], [1, 2, 3])
     np.testing.assert_allclose(model.predict([[5, 0], [5, 2]], return_std=True)[1], [0, 2], atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1.0, 1e160])
+def test_chi2_takes_frozen_histograms_of_any_size(size):
+    H = np.random.default_rng(0).random((60, 5))
+    scaled = H * size
+    scaled.flags.writeable = False
+    got = KernelRidge(kernel="chi2", gamma=1 / size).fit(scaled, H[:, 0]).predict(scaled[:1])
+    np.testing.assert_allclose(got, dense_predictions(Chi2(), H, H[:, 0], H[:1], 1.0))
+
+
+@pytest.mark.parametrize("kernel", ["chi2", "linear", "rbf"])
+def test_a_sparse_matrix_with_repeated_entries_is_left_as_it_is(kernel):
+    X = sparse.csr_matrix(([1.0, 2, 3], [1, 0, 1], [0, 3]), shape=(1, 2))
+    model = KernelRidge(kernel=kernel).fit(sparse.csr_array(np.tri(3, 2)), [1, 2, 3])
+    np.testing.assert_allclose(model.predict(X), model.predict(np.array([[2.0, 4.0]])))
+    assert model.error_bound(X) < 1e-9 and X.data.tolist() == [1, 2, 3]
+
+
+def test_sparse_columns_of_unequal_scale_converge():
+    X = sparse.random_array((2000, 400), density=0.01, rng=0) @ sparse.diags_array(np.logspace(0, 3, 400))
+    model = KernelRidge(solver="iterative").fit(X, np.random.default_rng(1).normal(size=2000))
+    assert model.n_iter_ < 400 and model.certificate_ < 1.1e-3
+
+
+def test_predictions_in_batches_keep_their_order(monkeypatch):
+    X, Y, X_test, _ = smooth_problem(50, outputs=2)
+    monkeypatch.setattr("ridgewise.estimators.kernel_ridge._BATCH", 7)
+    got = KernelRidge(kernel=Matern()).fit(X, Y).predict(X_test)
+    np.testing.assert_allclose(got, dense_predictions(Matern(), X, Y, X_test, 1.0))

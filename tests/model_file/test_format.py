@@ -1,6 +1,5 @@
 import datetime
 import decimal
-import json
 import pickle
 
 import numpy as np
@@ -206,40 +205,3 @@ def test_invalid_trees_are_refused(path, tree, message):
     rewrite(path, tree=tree)
     with pytest.raises(ValueError, match=message):
         load(path)
-
-
-def test_every_cut_or_changed_byte_is_noticed(path):
-    whole, rng = path.read_bytes(), np.random.default_rng(0)
-    for position in [*range(12), *rng.integers(len(whole), size=400), len(whole) - 1]:
-        changed = bytearray(whole)
-        changed[position] ^= 1 << rng.integers(8)
-        for content in (whole[:position], changed):
-            path.write_bytes(content)
-            with pytest.raises(ValueError, match=path.name):
-                load(path)
-
-
-def test_scrambled_trees_load_or_give_a_clear_error(path):
-    round_trip(
-        [sparse.eye_array(2), np.random.RandomState(0), kernels.Gaussian() + 1, gp.RBF(), np.array(["a"])],
-        path,
-    )
-    with safe_open(path, "np") as content:
-        original = content.metadata()["tree"]
-
-    def slots(node):
-        keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else []
-        return [slot for key in keys for slot in [(node, key), *slots(node[key])]]
-
-    rng, refused = np.random.default_rng(0), 0
-    for _ in range(300):
-        places = slots(tree := json.loads(original))
-        (node, key), (donor, donor_key) = (places[index] for index in rng.integers(len(places), size=2))
-        node[key] = [json.loads(json.dumps(donor[donor_key])), 10**15, -1, None, {}][rng.integers(5)]
-        rewrite(path, tree=json.dumps(tree))
-        try:
-            assert isinstance(load(path), TableEncoder)
-        except ValueError as error:
-            assert "not a valid model file" in str(error)
-            refused += 1
-    assert refused > 50

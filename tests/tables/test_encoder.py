@@ -201,3 +201,11 @@ def test_any_cells_give_a_finite_matrix_or_an_error_naming_the_column(training, 
         assert np.isfinite(encoder.transform(np.array(new, dtype=object)[:, None])).all()
     except (TypeError, ValueError) as error:
         assert "'x0'" in str(error)
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("kind", ["i4", "f4", "f8"])
+def test_either_byte_order_gives_the_same(container, kind):
+    X = 9 * np.random.default_rng(0).normal(size=(50, 2))
+    little, big = (TableEncoder().fit_transform(container(X.astype(order + kind))) for order in "<>")
+    assert_array_equal(big, little)

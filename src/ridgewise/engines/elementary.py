@@ -72,11 +72,13 @@ class ElementaryOperator(KernelOperator):
         return self if dtype == self.dtype else self.engine.elementary(self.kernel, self.Z, np.dtype(dtype))
 
     def statistic(self, A: Any, B: Any) -> np.ndarray:
-        if self.kernel.pairing is CHI2 and A.ndim == 2:
+        A, B = dense(A), dense(B)
+        # scikit-learn's loop is several times faster. It squares differences, and cannot read frozen arrays.
+        if self.kernel.pairing is CHI2 and A.ndim == 2 and 1e-9 < max(A.max(), B.max()) < 1e15:
             from sklearn.metrics.pairwise import additive_chi2_kernel
 
-            return -additive_chi2_kernel(dense(A), dense(B))
-        return self.kernel.pairing.statistic(dense(A), dense(B))
+            return -additive_chi2_kernel(np.require(A, requirements="W"), np.require(B, requirements="W"))
+        return self.kernel.pairing.statistic(A, B)
 
     def values(self, A: Any, B: Any, work: float) -> np.ndarray:
         """Kernel values between coordinates, which may be batched, as part of a job of `work`."""

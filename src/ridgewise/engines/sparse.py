@@ -26,6 +26,19 @@ if TYPE_CHECKING:
 # Points with more entries than the first share are faster as dense ones, and so is a column past the second.
 _DENSE_POINTS, _COMMON_COLUMN = 0.05, 0.08
 _OVERLAPS_AT_ONCE = 500_000
+# Terms stop here, so that a zero weight still removes them.
+_HUGE = 1e290
+
+
+def canonical(X: Any) -> Any:
+    """Sparse points as a CSR array without repeated entries, which SciPy would otherwise merge in place."""
+    if not sparse.issparse(X):
+        return X
+    X = sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
 
 
 def stays_sparse(kernel: Elementary, X: Any) -> bool:
@@ -69,16 +82,16 @@ class SparseOperator(ElementaryOperator):
         self._sides = (self._side(self.B),) * 2
 
     def prepare(self, X: Any) -> Any:
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-        return X
+        return canonical(X)
 
     def _terms(self, points: Any) -> sparse.csr_array:
         """Each scaled entry's term of the statistic with the origin."""
         with np.errstate(over="ignore"):
-            terms = self.kernel.pairing.term(points.data * self.scale[points.indices], 0.0)
+            terms = self.kernel.pairing.term(points.data * self.scale[points.indices], 0.0).clip(max=_HUGE)
         return sparse.csr_array((terms, points.indices, points.indptr), points.shape)
+
+    def _pair_terms(self, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
+        return self._terms(self.A[rows] - self.B[columns])
 
     def _side(self, X: Any) -> _Side:
         scaled = sparse.csr_array((X.data * self.scale[X.indices], X.indices, X.indptr), X.shape)
@@ -106,7 +119,7 @@ class SparseOperator(ElementaryOperator):
         pairing = self.kernel.pairing
 
         def direct(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            return self._terms(self.A[left.index[rows]] - self.B[right.index[columns]]).sum(axis=1)
+            return self._pair_terms(left.index[rows], right.index[columns]).sum(axis=1)
 
         with np.errstate(over="ignore", invalid="ignore"):
             if pairing is ABSOLUTE_DISTANCE:
@@ -131,15 +144,20 @@ class SparseOperator(ElementaryOperator):
     def _compiles(self, passes: int) -> bool:
         return self.engine.compiles(passes * self.shape[0] * self.shape[1] * PROFILE_COST)
 
-    def _by_feature(self, pulled: np.ndarray, left: _Side, right: _Side) -> np.ndarray:
-        """`sum(pulled * statistic)`, split by the feature that each term comes from."""
+    def _by_feature(self, pulled: np.ndarray, statistic: np.ndarray, left: _Side, right: _Side) -> np.ndarray:
+        """`sum(pulled * statistic)`, split by the feature that each term comes from. Overwrites `pulled`."""
+        # Between close points far from the origin the sums below would cancel, so those are subtracted.
+        rows, columns = np.nonzero((statistic < 1e-4 * (left.own[:, None] + right.own)) & (pulled != 0))
+        close = pulled[rows, columns] @ self._pair_terms(left.index[rows], right.index[columns])
+        pulled[rows, columns] = 0
         out = pulled.sum(axis=1) @ self._terms(self.A[left.index])
         out += pulled.sum(axis=0) @ self._terms(self.B[right.index])
-        for entries, columns, a, b in _overlaps(left.rare, right.rare):
-            np.add.at(out, self._rare[columns], pulled.take(entries) * self._shared(a, b))
-        for feature, a, b in zip(self._common, left.common.T, right.common.T, strict=True):
-            out[feature] = np.vdot(pulled, self.kernel.pairing.term(a[:, None], b))
-        return out
+        with np.errstate(over="ignore", invalid="ignore"):
+            for entries, features, a, b in _overlaps(left.rare, right.rare):
+                np.add.at(out, self._rare[features], pulled.take(entries) * np.nan_to_num(self._shared(a, b)))
+            for feature, a, b in zip(self._common, left.common.T, right.common.T, strict=True):
+                out[feature] = np.vdot(pulled, self.kernel.pairing.term(a[:, None], b).clip(max=_HUGE))
+        return out + close
 
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         assert isinstance(weights, Weights)
@@ -152,7 +170,7 @@ class SparseOperator(ElementaryOperator):
                 pulled, shared = statistic.copy(), np.size(kernel.length_scale) == 1
                 value = weigh_slopes(kernel, pulled, W, compiled)
                 near = statistic.clip(max=FAR)
-                terms = np.vdot(pulled, near) if shared else self._by_feature(pulled, left, right)
+                terms = np.vdot(pulled, near) if shared else self._by_feature(pulled, statistic, left, right)
                 # A term is a power of the inverse length scale.
                 power = 1 if kernel.pairing is ABSOLUTE_DISTANCE else 2
                 sums = {"": value, "length_scale": -power * terms / kernel.length_scale}

@@ -10,7 +10,6 @@ from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval, validate_parameter_constraints
@@ -24,6 +23,7 @@ from sklearn.utils.validation import (
 
 from ridgewise.engines import Engine
 from ridgewise.engines.devices import MissingDeviceError, engine_for, is_host
+from ridgewise.engines.sparse import canonical
 from ridgewise.kernels import Kernel
 
 log = logging.getLogger("ridgewise")
@@ -129,7 +129,7 @@ def checked_points(estimator: BaseEstimator, X: Any, reset: bool, copy: bool) ->
         if estimator.n_features_in_ == X.shape[1]:
             return np.array(X, order="C", copy=copy or None)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C", copy=copy)
-    return sparse.csr_array(X) if sparse.issparse(X) else X
+    return canonical(X)
 
 
 def checked_targets(estimator: BaseEstimator, y: Any, rows: int | None = None) -> np.ndarray:

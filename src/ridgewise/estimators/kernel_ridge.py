@@ -43,6 +43,7 @@ from ridgewise.uncertainty.bounds import target_scale
 
 # A fit, points like those that it was fitted on, and each output's scale.
 _Solved = tuple[Fit, Any, np.ndarray]
+_BATCH = 100_000
 
 
 @dataclass(frozen=True)
@@ -259,7 +260,11 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             return lazy.map_partitions(self, "predict", X, return_std=return_std, diagonal=diagonal)
         X = self._test_points(X)
         with self._engine() as engine:
-            mean = self._shaped(self._fit.predict(engine, X) + self._offset)
+            # Each batch is copied a few times on its way into the kernel's coordinates.
+            batches = [X] if X.shape[0] <= _BATCH else (X[rows] for rows in spans(X.shape[0], _BATCH))
+            mean = self._shaped(
+                np.vstack([self._fit.predict(engine, each) for each in batches]) + self._offset
+            )
             if not return_std:
                 return mean
             return mean, np.sqrt(self._in_batches(partial(self._fit.variance, engine), X, diagonal))

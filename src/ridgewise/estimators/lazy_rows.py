@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
 from ridgewise.engines import Engine
 from ridgewise.engines.cluster.scheduler import Cluster
 from ridgewise.engines.cluster.workers import with_tiles_reused
+from ridgewise.engines.sparse import canonical
 from ridgewise.estimators.borrowed import Loan
 from ridgewise.estimators.common import checked_targets, checked_weights, log
 from ridgewise.estimators.lazy_data import Batch, LazyData, rows_at
@@ -97,7 +97,7 @@ def _checked(batch: Batch) -> Batch:
     # One block may be all zeros, as long as another is not.
     unused = batch.sample_weight is not None and not np.any(np.asarray(batch.sample_weight, np.float64))
     weights = np.zeros(len(y)) if unused else checked_weights(batch.sample_weight, y)
-    checked = Batch(sparse.csr_array(X) if sparse.issparse(X) else X, y, weights)
+    checked = Batch(canonical(X), y, weights)
     return checked if weights.all() else checked.take(np.flatnonzero(weights))
 
 

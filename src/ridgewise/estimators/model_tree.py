@@ -4,6 +4,7 @@ import datetime
 import inspect
 import math
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -97,8 +98,13 @@ class TreeWriter:
             if "cv" in state:
                 state["cv"] = _saveable_splitter(state["cv"])
         else:
-            state = {key: getattr(value, key) for key in inspect.signature(type(value)).parameters}
+            state = {key: getattr(value, key) for key in _fields(type(value))}
         return {"object": [name, {key: self.write(item, f"{where}.{key}") for key, item in state.items()}]}
+
+
+@cache
+def _fields(cls: type) -> list[str]:
+    return list(inspect.signature(cls).parameters)
 
 
 def _saveable_splitter(cv: Any) -> Any:

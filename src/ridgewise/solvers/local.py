@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ridgewise.engines import KernelOperator
-from ridgewise.engines.neighbours import NeighbourSearch, solve_blocks
+from ridgewise.engines.neighbours import NeighbourSearch
 from ridgewise.engines.operator import spans
+from ridgewise.engines.small_systems import solve_blocks
 
 _BATCH = 64
 

@@ -37,11 +37,12 @@ class Preconditioner:
         # The factor's own rounding must not pass for signal. The system itself gets no such floor.
         noise = np.maximum(noise, 30 * np.finfo(operator.dtype).eps * operator.diagonal())
         on_device = self.engine.factor_room(operator) > 0
+        iteration = rows * np.clip(operator.product_cost / READ_COST, 0.03, 1)
 
         def enough(pivots: int) -> float:
             # Iterations go with the root of the leftover per pivot, over the noise, and the set-up costs as
-            # much as pivots^2 / (8 rows) of them. On a device it costs little beside products.
-            per_pivot = pivots / rank if on_device else (pivots**2 / (50 * rows)) ** 2
+            # much as pivots^2 / (8 iteration) of them. On a device it costs little beside products.
+            per_pivot = pivots / rank if on_device else (pivots**2 / (50 * iteration)) ** 2
             return noise.min() * pivots * per_pivot
 
         partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, enough)
@@ -65,9 +66,7 @@ class Preconditioner:
             return reserve + per_rank * rank + 24 * rank**2 + 60 * _NEIGHBOURS * rows * short_ranged
 
         # This balances the set-up, rows * rank^2, against some dozens of products of rows^2 each.
-        per_root = 6 if short_ranged else 16 if itemsize == 4 else 13
-        cheapness = np.clip(np.sqrt(operator.product_cost / READ_COST), 0.15, 1)
-        rank = int(min(per_root * cheapness * np.sqrt(rows), rows))
+        rank = int(min((6 if short_ranged else 16 if itemsize == 4 else 13) * np.sqrt(rows), rows))
         if device_room:
             rank = min(rank, max(int(device_room / (8 * rows)), 16))
         elif not np.isfinite(self.engine.max_memory):

@@ -5,8 +5,9 @@ from scipy import sparse
 
 from ridgewise.engines import KernelOperator
 from ridgewise.engines.low_rank import LowRank
-from ridgewise.engines.neighbours import NONE, NeighbourSearch, solve_blocks, spatial_order
+from ridgewise.engines.neighbours import NONE, NeighbourSearch, spatial_order
 from ridgewise.engines.operator import spans
+from ridgewise.engines.small_systems import solve_blocks
 
 
 def vecchia_whitener(

@@ -9,6 +9,7 @@ import lzma
 import re
 import shutil
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,7 +31,9 @@ from .rows import data_rows
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 BATCH_CELLS = 1_000_000
 _HEAD_LINES = 100
-_UNREADABLE = (duckdb.Error, csv.Error, EOFError, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+# zipfile raises the last for an archive that is encrypted, or packed by a method that it lacks.
+_UNPACKING = (EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
+_UNREADABLE = (*_UNPACKING, duckdb.Error, csv.Error, pa.ArrowException)
 
 
 @dataclass(frozen=True)
