@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 # Tables keep their target in the last column, except these.
 TARGET_COUNTS = {"sarcos": 7}
@@ -78,6 +79,33 @@ def load_split(folder: Path | str, dataset: str, rows: int | None = None) -> Spl
     order = np.random.default_rng(0).permutation(len(table))
     test, train = order[: len(table) // 5], order[len(table) // 5 :][:rows]
     return Split(X.iloc[train].reset_index(drop=True), y[train], X.iloc[test].reset_index(drop=True), y[test])
+
+
+def generate_table(shape: str, rows: int, test_rows: int) -> Split:
+    """Rows that no default was chosen on. The shape is "narrow", "wide", "sparse" or "mixed"."""
+    rng, count = np.random.default_rng(7), rows + test_rows
+    hidden = rng.uniform(-1.7, 1.7, (count, 6))
+    y = np.sin(hidden[:, 0] * hidden[:, 1]) + np.abs(hidden[:, 2]) + hidden[:, 3] / 2
+    X: Any = hidden
+    if shape == "wide":  # 300 noisy readings of the same six quantities
+        X = np.tanh(hidden @ rng.normal(0, 0.4, (6, 300))) + rng.normal(0, 0.1, (count, 300))
+    elif shape == "sparse":  # like word counts: 60 draws from 20,000 columns, the first far the commonest
+        words = (20_000 ** rng.random((count, 60))).astype(int)
+        X = sparse.csr_array((np.full(words.size, 0.1), (np.arange(words.size) // 60, words.ravel())))
+        X.resize(count, 20_000)
+        y = np.tanh(X @ rng.normal(0, 1, 20_000))
+    elif shape == "mixed":
+        shop, kind, hours = (
+            rng.integers(200, size=count),
+            rng.integers(5, size=count),
+            rng.random(count) * 2e4,
+        )
+        X = pd.DataFrame(np.where(rng.random(hidden.shape) < 0.02, np.nan, hidden)).add_prefix("x")
+        X["shop"], X["kind"] = (pd.Series(codes).map("level {}".format) for codes in (shop, kind))
+        X["time"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(hours.round(), "h")
+        y = y + np.sin(shop) / 2 + kind / 4 + np.cos(hours.round() * np.pi / 12) / 2
+    y = y + rng.normal(0, 0.1, count)
+    return Split(X[:rows], y[:rows], X[rows:], y[rows:])
 
 
 def generate_split(rows: int, test_rows: int, columns: int = 4, seed: int = 0) -> Split:

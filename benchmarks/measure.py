@@ -30,6 +30,24 @@ def best_time(action: Callable[[], Result], at_least: int = 1) -> tuple[float, R
         del result  # or two models would count towards the peak memory
 
 
+def time_calls(calls: dict[str, Callable[[], Any]]) -> Metrics:
+    """Each call's seconds, after one run that is not timed unless it is too long for loading to show."""
+    seconds = {}
+    for name, call in calls.items():
+        start = time.perf_counter()
+        call()
+        first = time.perf_counter() - start
+        seconds[name] = first if first > 5 else best_time(call)[0]
+    return seconds
+
+
+def matmul_rate(dtype: Any) -> float:
+    """The machine's pace: floating-point operations a second in a large matrix product."""
+    size = 2_048
+    square = np.random.default_rng(0).random((size, size), dtype=dtype)
+    return 2 * size**3 / best_time(lambda: square @ square)[0]
+
+
 def warm_up(model: Any, split: Split, rows: int) -> None:
     """An untimed fit that loads libraries and compiled code. Its warnings are not the measured fit's."""
     small = split.head(rows, rows)

@@ -55,6 +55,8 @@ class Contender:
     """Slow: runs only when --contenders names it."""
     capped: bool = False
     """Limit its address space to the free memory, so that it fails instead of starving other programs."""
+    shown: tuple[str, ...] | None = None
+    """The columns that the table gives for this peer, if not all."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class Suite:
     """Untimed, once per data set, in its own process; leaves its results in `task.scratch`."""
     summarise: Callable[[list[Metrics]], list[str]] | None = None
     """From all rows (with their "case" and "contender") to the lines under the table."""
+    by_call: bool = False
+    """The columns are calls, timed in seconds, and each gets a row of the table."""
 
 
 def find_suites() -> dict[str, Suite]:

@@ -32,23 +32,31 @@ class Regressor:
     def fit(self, X: Any, y: np.ndarray) -> Self:
         outputs = y.reshape(len(y), -1).T
         self.boosters = [fit_stopped("LGBMRegressor", self.settings, X, output) for output in outputs]
-        self.X_held, self.y_held = X[-_held_rows(y) :], y[-_held_rows(y) :]
+        # These rows also chose the number of trees, which can only make the peer's intervals narrower.
+        self.shape, held = y.shape[1:], _held_rows(y)
+        self.misses = np.sort(np.abs(self.predict(X[-held:]) - y[-held:]), axis=0)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         predictions = np.column_stack([booster.predict(X) for booster in self.boosters])
-        return predictions.reshape(len(X), *self.y_held.shape[1:])
+        return predictions.reshape(len(X), *self.shape)
 
     def predict_interval(self, X: Any, level: float) -> np.ndarray:
-        # These rows also chose the number of trees, which can only make the peer's intervals narrower.
-        misses = np.sort(np.abs(self.predict(self.X_held) - self.y_held))
-        radius = misses[int(np.ceil(level * (len(misses) + 1))) - 1]
+        radius = self.misses[int(np.ceil(level * (len(self.misses) + 1))) - 1]
         return self.predict(X)[:, None] + [-radius, radius]
 
 
 class Classifier:
-    def fit(self, X: Any, y: np.ndarray) -> Any:
-        return fit_stopped("LGBMClassifier", SETTINGS, X, y)
+    def fit(self, X: Any, y: np.ndarray) -> Self:
+        self.booster = fit_stopped("LGBMClassifier", SETTINGS, X, y)
+        self.classes_ = self.booster.classes_
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.booster.predict(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.booster.predict_proba(X)
 
 
 def regressor(task: Task, settings: dict[str, Any] = SETTINGS, intervals: bool = False) -> Metrics:

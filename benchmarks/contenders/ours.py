@@ -24,15 +24,20 @@ def measure_fixed(split: Split, **settings: Any) -> Metrics:
     return metrics | _describe(model, split)
 
 
-def measure_auto(split: Split, intervals: bool = False, approximations: tuple[str, ...] = ()) -> Metrics:
+def warm_up_auto(split: Split, approximations: tuple[str, ...] = ()) -> None:
     """`approximations` are those that the measured fit may choose, and a small warm-up would not."""
     from ridgewise import AutoKernelRidge
 
     # Few columns load the same code as many, and tune sooner.
     rows = min(WARM_ROWS, len(split.y))
-    warm_up(AutoKernelRidge(), generate_split(rows, rows), rows)
-    for approximation in approximations:
+    for approximation in ("auto", *approximations):
         warm_up(AutoKernelRidge(approximation=approximation), generate_split(rows, rows), rows)
+
+
+def measure_auto(split: Split, intervals: bool = False, approximations: tuple[str, ...] = ()) -> Metrics:
+    from ridgewise import AutoKernelRidge
+
+    warm_up_auto(split, approximations)
     metrics, model = measure_regressor(AutoKernelRidge, split, warm_rows=0)
     return metrics | _describe(model, split) | (score_intervals(model, split) if intervals else {})
 
@@ -50,11 +55,9 @@ def auto_classifier(task: Task) -> Metrics:
 
 
 def _describe(model: Any, split: Split) -> Metrics:
-    """The solver, and the worst output's certificate as a share of what `tol` allows: at most 1 is met."""
+    """The model, and the worst output's certificate as a share of what `tol` allows: at most 1 is met."""
     approximation = getattr(model, "approximation_", model.approximation)
-    steps = model.n_iter_
-    parts = [approximation, model.solver_, steps > 1 and f"{steps} iterations"]
-    metrics: Metrics = {"note": ", ".join(part for part in parts if part)}
+    metrics: Metrics = {"model": approximation or "exact", "iterations": model.n_iter_}
     if approximation is None:
         metrics["certificate"] = float(np.max(model.certificate_ / (model.tol * split.y.std(axis=0))))
     return metrics

@@ -30,13 +30,18 @@ def summarise(rows: list[Metrics]) -> list[str]:
 
 SUITE = Suite(
     description="Defaults on all training rows, against early-stopped LightGBM with split-conformal "
-    "intervals, and RidgeCV.",
+    "intervals, and RidgeCV. Widths are of 90% intervals, in stds of y, where 2,000 or more rows test.",
     cases=[Case(dataset) for dataset in DATASETS],
     contenders=[
         Contender("ridgewise", partial(ours.auto, intervals=True)),
-        Contender("lightgbm", partial(boosting.regressor, intervals=True), requires="lightgbm"),
-        Contender("ridgecv", linear.ridge, requires="sklearn"),
+        Contender(
+            "lightgbm",
+            partial(boosting.regressor, intervals=True),
+            requires="lightgbm",
+            shown=("error", "fit_s", "width"),
+        ),
+        Contender("ridgecv", linear.ridge, requires="sklearn", shown=("error",)),
     ],
-    columns=("fit_s", "predict_s", "peak_gb", "error", "coverage", "width", "certificate"),
+    columns=("error", "fit_s", "peak_gb", "coverage", "width"),
     summarise=summarise,
 )

@@ -15,8 +15,8 @@ SUITE = Suite(
     contenders=[
         Contender("ridgewise", ours.auto_classifier),
         Contender("lightgbm", boosting.classifier, requires="lightgbm"),
-        Contender("ridgecv", linear.ridge_classifier, requires="sklearn"),
+        Contender("ridgecv", linear.ridge_classifier, requires="sklearn", shown=("accuracy",)),
     ],
-    columns=("fit_s", "predict_s", "peak_gb", "accuracy", "log_loss"),
+    columns=("accuracy", "log_loss", "fit_s", "predict_s"),
     summarise=summarise,
 )

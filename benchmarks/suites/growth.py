@@ -1,11 +1,13 @@
-from functools import partial
-from typing import Any
-
 from benchmarks.contenders import ours
 from benchmarks.data import Split, generate_split
 from benchmarks.suite import Case, Contender, Metrics, Suite, Task
 
 TEST_ROWS = 10_000
+MODELS = {
+    "auto": {},
+    "nystrom": {"approximation": "nystrom", "rank": 500},
+    "local": {"approximation": "local", "n_neighbors": 50},
+}
 
 
 def load(task: Task) -> Split:
@@ -13,18 +15,16 @@ def load(task: Task) -> Split:
     return generate_split(task.case.rows, TEST_ROWS)
 
 
-def auto(task: Task) -> Metrics:
-    return ours.measure_auto(load(task), approximations=("nystrom", "local"))
-
-
-def fixed(task: Task, **settings: Any) -> Metrics:
-    return ours.measure_fixed(load(task), kernel="rbf", gamma=0.5, alpha=0.1, **settings)
+def measure(task: Task) -> Metrics:
+    if not task.case.settings:
+        return ours.measure_auto(load(task), approximations=("nystrom", "local"))
+    return ours.measure_fixed(load(task), kernel="rbf", gamma=0.5, alpha=0.1, **task.case.settings)
 
 
 def summarise(rows: list[Metrics]) -> list[str]:
     lines = []
-    for name in dict.fromkeys(row["contender"] for row in rows):
-        sizes = [row for row in rows if row["contender"] == name and "failure" not in row]
+    for name in MODELS:
+        sizes = [row for row in rows if row["case"].endswith(name) and "failure" not in row]
         if len(sizes) == 2:
             time, memory = (sizes[1][key] / sizes[0][key] for key in ("total_s", "peak_gb"))
             lines.append(
@@ -36,12 +36,12 @@ def summarise(rows: list[Metrics]) -> list[str]:
 SUITE = Suite(
     description=f"From 1 to 10 million generated rows of 4 columns, with {TEST_ROWS:,} test rows: "
     "AutoKernelRidge, and KernelRidge with each approximation (rank 500; 50 neighbours).",
-    cases=[Case("generated", rows, generated=True) for rows in (1_000_000, 10_000_000)],
-    contenders=[
-        Contender("ridgewise", auto),
-        Contender("ridgewise-nystrom", partial(fixed, approximation="nystrom", rank=500)),
-        Contender("ridgewise-local", partial(fixed, approximation="local", n_neighbors=50)),
+    cases=[
+        Case("generated", rows, name, settings, generated=True)
+        for name, settings in MODELS.items()
+        for rows in (1_000_000, 10_000_000)
     ],
-    columns=("fit_s", "predict_s", "total_s", "peak_gb", "error"),
+    contenders=[Contender("ridgewise", measure)],
+    columns=("model", "total_s", "peak_gb", "error"),
     summarise=summarise,
 )

@@ -13,5 +13,5 @@ SUITE = Suite(
             "lightgbm", partial(boosting.regressor, settings=boosting.LARGE_SETTINGS), requires="lightgbm"
         ),
     ],
-    columns=("fit_s", "predict_s", "total_s", "peak_gb", "error"),
+    columns=("model", "error", "fit_s", "predict_s", "peak_gb"),
 )

@@ -6,6 +6,6 @@ SUITE = Suite(
     "The kernel matrix would take 80 GB.",
     cases=[Case("beijing_air", 100_000)],
     contenders=[Contender("ridgewise", tuned.ridgewise)],
-    columns=("fit_s", "predict_s", "peak_gb", "error", "certificate", "alpha"),
+    columns=("fit_s", "predict_s", "peak_gb", "error", "certificate", "iterations", "ideal Cholesky, s"),
     prepare=tuned.tune,
 )

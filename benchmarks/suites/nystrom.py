@@ -65,7 +65,8 @@ def falkon(task: Task) -> Metrics:
 
 SUITE = Suite(
     description="Nyström models of equal rank on standardised numeric columns: a Gaussian kernel of length "
-    f"scale {LENGTH_SCALE:g}, alpha {ALPHA}, {TEST_ROWS:,} test rows.",
+    f"scale {LENGTH_SCALE:g}, alpha {ALPHA}, {TEST_ROWS:,} test rows. Falkon runs in its fastest setting: "
+    "float32, the kernel stored, 20 iterations.",
     cases=[
         Case("beijing_air", variant=f"rank-{rank}", settings={"rank": rank}, contenders=("ridgewise", peer))
         for rank, peer in ((2_000, "scikit-learn"), (4_000, "falkon"))
@@ -75,4 +76,5 @@ SUITE = Suite(
         Contender("scikit-learn", scikit_learn, requires="sklearn", capped=True),
         Contender("falkon", falkon, requires="falkon", capped=True),
     ],
+    columns=("fit_s", "peak_gb", "error"),
 )

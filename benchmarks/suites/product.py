@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from benchmarks.measure import best_time
+from benchmarks.measure import best_time, matmul_rate
 from benchmarks.suite import Case, Contender, Metrics, Suite, Task
 
 POINTS = 16_384
 CHECKED_ROWS = 64
+# Multiply-adds in an entry's exponential and its share of the sum. The distance takes one for each feature.
+BEYOND_DISTANCE = {"float32": 8, "float64": 14}
 TORCH_TILES = ((128, 1_024), (256, 2_048), (512, 512), (1_024, 1_024), (512, 4_096), (128, POINTS))
 
 
@@ -38,7 +40,10 @@ def ridgewise(task: Task) -> Metrics:
     with Engine() as engine:
         general, symmetric = (engine.operator(kernel, X, other, dtype=X.dtype.type) for other in (Z, None))
         metrics = measure_product(lambda: general.product(V), X, Z, V)
-        return metrics | {"symmetric_rate": measure_product(lambda: symmetric.product(V), X, X, V)["rate"]}
+        metrics["symmetric"] = measure_product(lambda: symmetric.product(V), X, X, V)["rate"]
+    gflops = matmul_rate(X.dtype) / 1e9
+    operations = 2 * (X.shape[1] + BEYOND_DISTANCE[X.dtype.name])
+    return metrics | {"gflops": gflops, "pace": metrics["rate"] * operations / gflops}
 
 
 def keops(task: Task) -> Metrics:
@@ -76,15 +81,10 @@ def tiled_torch(task: Task) -> Metrics:
     return measure_product(partial(product, tile), X, Z, V) | {"note": f"tiles of {tile[0]} x {tile[1]}"}
 
 
-def matrix_product(task: Task) -> Metrics:
-    size = 2_048
-    square = np.random.default_rng(0).random((size, size), dtype=task.case.settings["dtype"])
-    return {"gflops": 2 * size**3 / best_time(lambda: square @ square)[0] / 1e9, "note": "the machine's pace"}
-
-
 SUITE = Suite(
     description=f"A Gaussian kernel matrix between two sets of {POINTS:,} points, times one vector. "
-    "The symmetric rate counts all entries.",
+    "The symmetric rate counts all entries. The pace is that of a large matrix product, and an entry counts "
+    "as a multiply-add for each of the d features, plus 8 in float32 or 14 in float64.",
     cases=[
         Case(f"d{columns}", variant=dtype, settings={"columns": columns, "dtype": dtype}, generated=True)
         for columns in (8, 26)
@@ -92,9 +92,8 @@ SUITE = Suite(
     ],
     contenders=[
         Contender("ridgewise", ridgewise),
-        Contender("keops", keops, requires="pykeops"),
-        Contender("torch", tiled_torch, requires="torch"),
-        Contender("matmul", matrix_product, requires="numpy"),
+        Contender("keops", keops, requires="pykeops", shown=("rate",)),
+        Contender("torch", tiled_torch, requires="torch", shown=("rate",)),
     ],
-    columns=("rate", "symmetric_rate", "gflops", "relative error", "peak_gb"),
+    columns=("rate", "symmetric", "gflops", "pace", "relative error"),
 )
