@@ -98,13 +98,13 @@ class TreeWriter:
             if "cv" in state:
                 state["cv"] = _saveable_splitter(state["cv"])
         else:
-            state = {key: getattr(value, key) for key in _fields(type(value))}
+            state = {key: getattr(value, key) for key in _fields(name)}
         return {"object": [name, {key: self.write(item, f"{where}.{key}") for key, item in state.items()}]}
 
 
 @cache
-def _fields(cls: type) -> list[str]:
-    return list(inspect.signature(cls).parameters)
+def _fields(name: str) -> list[str]:
+    return list(inspect.signature(class_named(name)).parameters)
 
 
 def _saveable_splitter(cv: Any) -> Any:
