@@ -80,8 +80,8 @@ class Table:
             values = self.data.get_column(self.labels[position])
         # Arrow misreads or refuses the other byte order, which FITS and NetCDF files have.
         native = values if isinstance(values, np.ndarray) else values.to_native()
-        if not getattr(getattr(native, "dtype", None), "isnative", True):
-            values = np.asarray(native).astype(native.dtype.newbyteorder("="))
+        if isinstance(dtype := getattr(native, "dtype", None), np.dtype) and not dtype.isnative:
+            values = np.asarray(native).astype(dtype.newbyteorder("="))
         try:
             array = _from_numpy(values) if isinstance(values, np.ndarray) else values.to_arrow()
         except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
