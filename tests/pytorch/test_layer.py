@@ -34,8 +34,7 @@ def test_gradcheck_in_every_input(device, kernel):
     assert torch.autograd.gradcheck(predict, inputs)
 
 
-# A relative residual of 1e-10, at this condition number of about 2,000, leaves errors of some 1e-7.
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-6), (torch.float32, 1e-5)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-7), (torch.float32, 1e-5)])
 def test_iterative_gradients_match_dense_algebra(device, monkeypatch, dtype, tolerance):
     monkeypatch.setattr("ridgewise.torch.layer._DIRECT_ROWS", 0)
     X, y, Z, _ = smooth_problem(600)
