@@ -63,11 +63,11 @@ def damaged(content, rng):
     return bytes(content)
 
 
-def refuses_model():
+def refuses_model(saying=""):
     try:
         assert isinstance(load(MODEL), BaseEstimator)
     except ValueError as error:
-        assert str(error).startswith(MODEL.name), error
+        assert str(error).startswith(MODEL.name) and saying in str(error), error
         return True
     return False
 
@@ -102,7 +102,7 @@ def model_trees(rng):
         node[key] = [json.loads(json.dumps(donor[donor_key])), 10**10, 10**30, -1, None, {}][rng.integers(6)]
         forged = metadata | {"tree": json.dumps(tree)}
         save_file(tensors, MODEL, forged | {"sha256": checksum(forged, tensors)})
-        yield refuses_model()
+        yield refuses_model("not a valid model file")
 
 
 def tables(rng):

@@ -77,7 +77,8 @@ class SparseOperator(ElementaryOperator):
             self.scale, self.smoothness = kernel.axis_scale(X.shape[1]), kernel.smoothness
             self.rounding = 8 * ROUNDING
         counts = np.bincount(X.indices, minlength=X.shape[1])
-        common = counts > _COMMON_COLUMN * X.shape[0]
+        # A linear model can have millions of rows and seldom needs a tile, so it gets no dense copy.
+        common = counts > (np.inf if isinstance(kernel, Linear) else _COMMON_COLUMN * X.shape[0])
         self._common, self._rare = np.flatnonzero(common), np.flatnonzero(~common & (counts > 0))
         self._sides = (self._side(self.B),) * 2
 
@@ -169,8 +170,10 @@ class SparseOperator(ElementaryOperator):
             if isinstance(kernel, Stationary):
                 pulled, shared = statistic.copy(), np.size(kernel.length_scale) == 1
                 value = weigh_slopes(kernel, pulled, W, compiled)
-                near = statistic.clip(max=FAR)
-                terms = np.vdot(pulled, near) if shared else self._by_feature(pulled, statistic, left, right)
+                if shared:
+                    terms = np.vdot(pulled, statistic.clip(max=FAR))
+                else:
+                    terms = self._by_feature(pulled, statistic, left, right)
                 # A term is a power of the inverse length scale.
                 power = 1 if kernel.pairing is ABSOLUTE_DISTANCE else 2
                 sums = {"": value, "length_scale": -power * terms / kernel.length_scale}

@@ -100,14 +100,14 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
 
         It is infinite if too few rows were set aside to vouch for that level.
         """
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
         if lazy.is_lazy(X):
             return lazy.map_partitions(self, "predict_interval", X, level=level)
         return np.stack(self._with_interval(self._encoded(X), level)[1:], axis=-1)
 
     def _with_interval(self, encoded: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Predictions, with the lower and the upper ends of their intervals."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
         mean = self._model().predict(encoded)
         with self._engine() as engine:
             half = np.inf if self._intervals is None else self._intervals.half_widths(engine, encoded, level)

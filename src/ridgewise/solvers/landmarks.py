@@ -49,7 +49,7 @@ def choose_rank(rows: Rows, kernel: Kernel, alpha: np.ndarray, how: str, method:
     error_at = partial(_held_out_error, inner, sample, cut, kernel, alpha * len(sample.Y) / rows.count)
     rank, best = _FIRST_RANK, error_at(_FIRST_RANK, how, method)
     while rank < inner.count and rows.engine.fits(nystrom_bytes(2 * rank)):
-        if 2 * rank == _LARGEST_RANK:  # a trial would cost as much as the fit, and could only confirm it
+        if 2 * rank >= _LARGEST_RANK:  # taken untried, as its trial would cost as much as the fit
             return _LARGEST_RANK
         error = error_at(2 * rank, how, method)
         log.info("Nyström rank %d: held-out error %.4g", 2 * rank, error)

@@ -31,8 +31,7 @@ from .rows import data_rows
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 BATCH_CELLS = 1_000_000
 _HEAD_LINES = 100
-# zipfile raises the last for an archive that is encrypted, or packed by a method that it lacks.
-_UNPACKING = (EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError)
+_UNPACKING = (EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 _UNREADABLE = (*_UNPACKING, duckdb.Error, csv.Error, pa.ArrowException)
 
 
@@ -99,11 +98,14 @@ def _stream(batches: Iterable[pa.Table | pa.RecordBatch], options: FileOptions) 
 
 
 def _only_member(path: Path) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        members = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
-        if len(members) != 1:
-            raise ValueError(f"The archive holds {len(members)} files. Unpack it and name one of them.")
-        return archive.open(members[0])
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
+            if len(members) != 1:
+                raise ValueError(f"The archive holds {len(members)} files. Unpack it and name one of them.")
+            return archive.open(members[0])
+    except RuntimeError as error:  # it is encrypted, or packed by a method that zipfile lacks
+        raise zipfile.BadZipFile(str(error)) from error
 
 
 _OPENERS: dict[str, Callable[[Path], Any]] = {
