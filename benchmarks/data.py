@@ -82,7 +82,7 @@ def load_split(folder: Path | str, dataset: str, rows: int | None = None) -> Spl
 
 
 def generate_table(shape: str, rows: int, test_rows: int) -> Split:
-    """Rows that no default was chosen on. The shape is "narrow", "wide", "sparse" or "mixed"."""
+    """Generated rows. The shape is "narrow", "wide", "sparse" or "mixed"."""
     rng, count = np.random.default_rng(7), rows + test_rows
     hidden = rng.uniform(-1.7, 1.7, (count, 6))
     y = np.sin(hidden[:, 0] * hidden[:, 1]) + np.abs(hidden[:, 2]) + hidden[:, 3] / 2

@@ -59,13 +59,18 @@ def describe_machine() -> str:
 
 
 def format_suite(suite: Suite, rows: list[Metrics]) -> str:
-    """The table, and under it the failures and the suite's own summary."""
+    """The table, and under it the failures, the warnings and the suite's own summary."""
     cases: dict[str, dict[str, Metrics]] = {}
     for row in rows:
         cases.setdefault(row["case"], {})[row["contender"]] = row
     header, *body = (_by_call if suite.by_call else _by_case)(suite, cases)
     lines = [_line(header), _line("---" for _ in header), *map(_line, body)]
-    notes = [f"{row['contender']} on {row['case']}: {row['failure']}" for row in rows if "failure" in row]
+    notes = [
+        f"{row['contender']} on {row['case']}: {row[key]}"
+        for row in rows
+        for key in ("failure", "warning")
+        if key in row
+    ]
     notes += suite.summarise(rows) if suite.summarise else []
     return "\n".join(lines + [""] * bool(notes) + [f"- {note}" for note in notes])
 

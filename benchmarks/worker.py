@@ -56,7 +56,7 @@ def _serve(request: Path, answer: Path) -> None:
     with warnings.catch_warnings(record=True) as caught:
         metrics = function(task) or {}
     if any(warning.category.__name__ == "ConvergenceWarning" for warning in caught):
-        metrics["note"] = f"{metrics.get('note', '')} (ConvergenceWarning)".strip()
+        metrics["warning"] = "ConvergenceWarning"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     answer.write_text(json.dumps({"peak_gb": peak / 1e9} | metrics))
 

@@ -26,15 +26,16 @@ def fit_stopped(kind: str, settings: dict[str, Any], X: Any, y: np.ndarray) -> A
 class Regressor:
     """One booster per output, with split-conformal intervals from the rows that it held out."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self.settings = settings
+    def __init__(self, settings: dict[str, Any], intervals: bool) -> None:
+        self.settings, self.intervals = settings, intervals
 
     def fit(self, X: Any, y: np.ndarray) -> Self:
         outputs = y.reshape(len(y), -1).T
         self.boosters = [fit_stopped("LGBMRegressor", self.settings, X, output) for output in outputs]
-        # These rows also chose the number of trees, which can only make the peer's intervals narrower.
         self.shape, held = y.shape[1:], _held_rows(y)
-        self.misses = np.sort(np.abs(self.predict(X[-held:]) - y[-held:]), axis=0)
+        if self.intervals:
+            # These rows also chose the number of trees, which can only make the peer's intervals narrower.
+            self.misses = np.sort(np.abs(self.predict(X[-held:]) - y[-held:]), axis=0)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -61,7 +62,7 @@ class Classifier:
 
 def regressor(task: Task, settings: dict[str, Any] = SETTINGS, intervals: bool = False) -> Metrics:
     split = task.split().with_categories()
-    metrics, model = measure_regressor(partial(Regressor, settings), split)
+    metrics, model = measure_regressor(partial(Regressor, settings, intervals), split)
     metrics["note"] = f"{max(booster.best_iteration_ for booster in model.boosters)} trees"
     return metrics | (score_intervals(model, split) if intervals else {})
 

@@ -65,7 +65,7 @@ def ridgewise(task: Task) -> Metrics:
 def lightgbm(task: Task) -> Metrics:
     import joblib
 
-    model, path = boosting.Regressor(boosting.SETTINGS), task.scratch / "model"
+    model, path = boosting.Regressor(boosting.SETTINGS, intervals=True), task.scratch / "model"
     own = {"save": partial(joblib.dump, model, path), "load": partial(joblib.load, path)}
     return measure(load(task).with_categories(), model, boosting.Classifier(), own)
 
