@@ -7,6 +7,7 @@ The vectors are LLVM's portable ones: 64 bytes become one AVX-512, two AVX2 or f
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from numba import extending, njit, types
 from numba.core import cgutils, compiler, config
 from numba.extending import models, overload, register_model
 
+from ridgewise.engines.compiled.cache_key import cache_key
 from ridgewise.kernels import profiles
 
 VECTOR_BYTES = 64
@@ -39,10 +41,12 @@ class _Compiler(compiler.Compiler):
 def routine(function: Callable[..., Any]) -> Any:
     """Compile an entry point, and cache it on disk where some folder is writable."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "pipeline_class": _Compiler}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:
-        return njit(**options)(function)
+    if key := cache_key():
+        # Numba names its cache files after this, so no other version's machine code is ever opened.
+        function.__qualname__ += f"_{key}"
+        with suppress(RuntimeError):
+            return njit(cache=True, **options)(function)
+    return njit(**options)(function)
 
 
 def step(function: Callable[..., Any]) -> Any:
