@@ -22,6 +22,8 @@ from ridgewise.kernels.stationary import Stationary
 _WORTH_COMPILING = 3e7
 # Requests below this are not worth asking the operating system about.
 _TRIVIAL_BYTES = 50e6
+# The share of all memory to plan with, unless the user gives a budget.
+_DEFAULT_SHARE = 0.6
 _PIECE = 2**16
 
 
@@ -102,17 +104,35 @@ class Engine:
         """Whether a job of this many multiply-adds runs compiled. Only sizes decide, so runs repeat."""
         return work * self.repeats >= _WORTH_COMPILING
 
+    def budget(self) -> float:
+        """The bytes to plan with: `max_memory`, or else 60% of the machine's or the container's total.
+
+        It ignores what is free, so it is the measure for every decision that changes the model.
+        """
+        return self.max_memory if np.isfinite(self.max_memory) else _DEFAULT_SHARE * memory.total_memory()
+
+    def affords(self, size: float) -> bool:
+        """Whether this many bytes are within the `budget`."""
+        return size <= self.budget()
+
     def memory_limit(self) -> float:
+        """The bytes that are both allowed and free at this moment."""
         return min(self.max_memory, memory.available_memory())
 
     def fits(self, size: float) -> bool:
+        """Whether this many bytes can be had now. Only for choosing between ways to the same result."""
         return size <= min(self.max_memory, _TRIVIAL_BYTES) or size <= self.memory_limit()
 
     def require_memory(self, size: float, purpose: str, remedy: str) -> None:
-        if not self.fits(size):
-            limit = self.memory_limit()
-            source = "max_memory allows" if limit == self.max_memory else "this machine can spare"
-            raise MemoryError(
-                f"{purpose} needs {memory.format_size(size)}, but {source} "
-                f"{memory.format_size(limit)}. {remedy}"
-            )
+        """Raise a `MemoryError` with the numbers, unless this many bytes can be had now."""
+        if self.fits(size):
+            return
+        limit = self.memory_limit()
+        needs = f"{purpose} needs {memory.format_size(size)}"
+        room = memory.format_size(limit)
+        if limit == self.max_memory:
+            raise MemoryError(f"{needs}, but max_memory allows {room}. {remedy}")
+        raise MemoryError(
+            f"{needs}, but this machine can spare {room}. {remedy} "
+            "Automatic choices stay within max_memory, if you set it to what is free."
+        )

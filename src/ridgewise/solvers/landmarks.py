@@ -39,7 +39,7 @@ def choose_landmarks(rows: Rows, kernel: Kernel, rank: int, how: str, seed: int)
 
 
 def choose_rank(rows: Rows, kernel: Kernel, alpha: np.ndarray, how: str, method: Method) -> int:
-    """Double the rank until predictions for held-out rows stop improving."""
+    """Double the rank until predictions for held-out rows stop improving, or the budget is spent."""
     if rows.count <= 2 * _FIRST_RANK:
         return rows.count
     sample = rows.sample(200_000, np.random.default_rng(method.seed))
@@ -48,7 +48,7 @@ def choose_rank(rows: Rows, kernel: Kernel, alpha: np.ndarray, how: str, method:
     # A sample of the rows needs the same ridge per row.
     error_at = partial(_held_out_error, inner, sample, cut, kernel, alpha * len(sample.Y) / rows.count)
     rank, best = _FIRST_RANK, error_at(_FIRST_RANK, how, method)
-    while rank < inner.count and rows.engine.fits(nystrom_bytes(2 * rank)):
+    while rank < inner.count and rows.engine.affords(nystrom_bytes(2 * rank)):
         if 2 * rank >= _LARGEST_RANK:  # taken untried, as its trial would cost as much as the fit
             return _LARGEST_RANK
         error = error_at(2 * rank, how, method)
