@@ -13,8 +13,8 @@ from scipy import sparse
 from ridgewise.engines.operator import Gradient, Index, KernelOperator, Multiplier, add_parameters, spans
 from ridgewise.engines.weights import LocalWeights, Weights
 from ridgewise.kernels import Sum
-from ridgewise.kernels.base import Opaque, Parameters, prefixed
-from ridgewise.kernels.mapped import Mapped, dense
+from ridgewise.kernels.base import Mapped, Opaque, Parameters, prefixed
+from ridgewise.kernels.mapped import dense
 
 if TYPE_CHECKING:
     from ridgewise.engines.engine import Engine

@@ -14,8 +14,7 @@ from ridgewise.engines.sparse import SparseLinear, SparseOperator, stays_sparse
 from ridgewise.engines.stationary import StationaryOperator
 from ridgewise.engines.threads import Result, Task, ordered_map, serial_blas, thread_count
 from ridgewise.kernels import Kernel, Linear, Product, Sum
-from ridgewise.kernels.base import Elementary, Opaque
-from ridgewise.kernels.mapped import Mapped
+from ridgewise.kernels.base import Elementary, Mapped, Opaque
 from ridgewise.kernels.stationary import Stationary
 
 # Multiply-adds below which NumPy finishes sooner than Numba loads.

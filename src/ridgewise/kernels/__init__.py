@@ -1,9 +1,8 @@
 """Kernels: immutable values that hold formulas and derivatives, and know nothing of engines."""
 
-from ridgewise.kernels.base import Kernel
-from ridgewise.kernels.combined import Product, Sum
-from ridgewise.kernels.mapped import Cosine, Periodic, Subset, Warped
-from ridgewise.kernels.nonstationary import AdditiveChi2, Chi2, Constant, Linear, Polynomial, Sigmoid
+from ridgewise.kernels.base import Constant, Kernel, Product, Subset, Sum
+from ridgewise.kernels.mapped import Cosine, Periodic, Warped
+from ridgewise.kernels.nonstationary import AdditiveChi2, Chi2, Linear, Polynomial, Sigmoid
 from ridgewise.kernels.stationary import Gaussian, Laplacian, Matern
 
 __all__ = [

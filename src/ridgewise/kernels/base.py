@@ -1,14 +1,15 @@
-"""What all kernels share: named parameters, immutability and algebra."""
+"""What all kernels share: named parameters, immutability, and the kernels that `+`, `*` and `on` make."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ridgewise.kernels.pairings import Pairing
+from ridgewise.kernels.pairings import DOT, Pairing
 
 Parameters = dict[str, Any]
 
@@ -82,19 +83,13 @@ class Kernel(ABC):
 
     def on(self, columns: Sequence[int]) -> "Kernel":
         """This kernel on the given columns only."""
-        from ridgewise.kernels.mapped import Subset
-
         return Subset(kernel=self, columns=columns)
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
-        from ridgewise.kernels.combined import add
-
-        return add(self, other)
+        return _add(self, other)
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
-        from ridgewise.kernels.combined import multiply
-
-        return multiply(self, other)
+        return _multiply(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -187,6 +182,163 @@ class Opaque(Kernel):
 
     def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
         return np.asarray(self.function(X, Z), dtype=np.float64)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Constant(Elementary):
+    """The same value for every pair of points: a penalised intercept."""
+
+    pairing = DOT
+    constant_value: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._freeze("constant_value", least=0)
+
+    def coordinates(self, X: np.ndarray) -> np.ndarray:
+        return np.zeros((X.shape[0], 1))
+
+    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
+        return {}, np.zeros(X.shape)
+
+    def profile(self, statistic: Any) -> tuple[Any, Any]:
+        return statistic + self.constant_value, 0.0
+
+    def profile_derivatives(self, statistic: Any) -> Parameters:
+        return {"constant_value": 1.0}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Mapped(Kernel):
+    """`inner(transform(x), transform(z))`."""
+
+    @property
+    @abstractmethod
+    def inner(self) -> Kernel: ...
+
+    @abstractmethod
+    def transform(self, X: Any) -> Any:
+        """Map points, which may be a sparse matrix."""
+
+    @abstractmethod
+    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
+        """Carry a gradient in `transform(X)` back to this kernel's own parameters and to `X`."""
+
+    def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        return self.inner.evaluate(self.transform(X), self.transform(Z))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MappedWrapper(Mapped):
+    """A map of points in front of any `kernel`."""
+
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, Kernel):
+            raise TypeError(f"{type(self).__name__} takes a ridgewise kernel, not {self.kernel!r}.")
+
+    @property
+    def inner(self) -> Kernel:
+        return self.kernel
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Subset(MappedWrapper):
+    """`kernel` on the columns at the given positions; `kernel.on(columns)` is short for it."""
+
+    columns: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        columns = np.atleast_1d(self.columns)
+        if columns.ndim != 1 or columns.dtype.kind not in "iu" or len(set(columns)) < len(columns):
+            raise ValueError(f"Subset's columns must be distinct positions, not {self.columns!r}.")
+        object.__setattr__(self, "columns", tuple(columns.tolist()))
+
+    def transform(self, X: Any) -> Any:
+        if not all(-X.shape[1] <= column < X.shape[1] for column in self.columns):
+            raise ValueError(f"The kernel uses columns {self.columns}, but X has {X.shape[1]} features.")
+        return X[:, list(self.columns)]
+
+    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
+        in_points = np.zeros(X.shape)
+        np.add.at(in_points.T, list(self.columns), gradient.T)
+        return {}, in_points
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Combination(Kernel):
+    """A kernel made of several, which are named `k1`, `k2`, ... in parameters."""
+
+    kernels: tuple[Kernel, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kernels", tuple(self.kernels))
+        if not self.kernels or not all(isinstance(kernel, Kernel) for kernel in self.kernels):
+            raise TypeError(f"{type(self).__name__} takes one or more kernels, not {self.kernels!r}.")
+
+    def parts(self) -> dict[str, Kernel]:
+        return {f"k{number}": kernel for number, kernel in enumerate(self.kernels, start=1)}
+
+    def _replace(self, changes: Parameters) -> Self:
+        kernels = tuple(changes.pop(name, part) for name, part in self.parts().items())
+        return super()._replace({"kernels": kernels} | changes)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sum(Combination):
+    """`sum(weight * kernel)`. The weights default to 1, and cannot be negative."""
+
+    weights: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.weights is None:
+            object.__setattr__(self, "weights", np.ones(len(self.kernels)))
+        self._freeze("weights", (1,), least=0)
+        if len(self.weights) != len(self.kernels):
+            raise ValueError(f"Sum has {len(self.kernels)} kernels but {len(self.weights)} weights.")
+
+    def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        return np.tensordot(self.weights, [kernel.evaluate(X, Z) for kernel in self.kernels], 1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Product(Combination):
+    """The product of kernels."""
+
+    def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        first, *rest = (kernel.evaluate(X, Z) for kernel in self.kernels)
+        return prod(rest, start=first)
+
+
+def _as_sum(term: Kernel | float) -> Sum:
+    if isinstance(term, Sum):
+        return term
+    return Sum(kernels=(term if isinstance(term, Kernel) else Constant(constant_value=term),))
+
+
+def _weights(terms: Sum) -> list[Any]:
+    """One by one, and still tensors where they were given so."""
+    given = terms.given("weights")
+    return [given[number] for number in range(len(given))]
+
+
+def _add(kernel: Kernel, other: Kernel | float) -> Sum:
+    left, right = _as_sum(kernel), _as_sum(other)
+    return Sum(kernels=left.kernels + right.kernels, weights=_weights(left) + _weights(right))
+
+
+def _multiply(kernel: Kernel, other: Kernel | float) -> Kernel:
+    if not isinstance(other, Kernel):
+        terms = _as_sum(kernel)
+        if not has_tensor([terms.given("weights"), other]):
+            return terms.with_params(weights=terms.weights * other)
+        # A tensor that needs no arithmetic is kept itself, so that the kernel follows its updates.
+        weights = [other if isinstance(w, float) and w == 1 else other * w for w in _weights(terms)]
+        return terms.with_params(weights=weights)
+    left, right = (side.kernels if isinstance(side, Product) else (side,) for side in (kernel, other))
+    return Product(kernels=left + right)
 
 
 def prefixed(prefix: str, parameters: Parameters) -> Parameters:

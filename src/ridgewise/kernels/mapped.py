@@ -1,13 +1,20 @@
 """Kernels that map each point, and then apply another kernel."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ridgewise.kernels.base import POSITIVE, Kernel, Parameters, per_feature, shaped_like
+from ridgewise.kernels.base import (
+    POSITIVE,
+    Kernel,
+    Mapped,
+    MappedWrapper,
+    Parameters,
+    per_feature,
+    shaped_like,
+)
 from ridgewise.kernels.nonstationary import Linear
 from ridgewise.kernels.stationary import Gaussian
 
@@ -17,64 +24,7 @@ def dense(X: Any) -> np.ndarray:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Mapped(Kernel):
-    """`inner(transform(x), transform(z))`."""
-
-    @property
-    @abstractmethod
-    def inner(self) -> Kernel: ...
-
-    @abstractmethod
-    def transform(self, X: Any) -> Any:
-        """Map points, which may be a sparse matrix."""
-
-    @abstractmethod
-    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
-        """Carry a gradient in `transform(X)` back to this kernel's own parameters and to `X`."""
-
-    def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
-        return self.inner.evaluate(self.transform(X), self.transform(Z))
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Wrapper(Mapped):
-    kernel: Kernel
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.kernel, Kernel):
-            raise TypeError(f"{type(self).__name__} takes a ridgewise kernel, not {self.kernel!r}.")
-
-    @property
-    def inner(self) -> Kernel:
-        return self.kernel
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Subset(_Wrapper):
-    """`kernel` on the columns at the given positions; `kernel.on(columns)` is short for it."""
-
-    columns: Any
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        columns = np.atleast_1d(self.columns)
-        if columns.ndim != 1 or columns.dtype.kind not in "iu" or len(set(columns)) < len(columns):
-            raise ValueError(f"Subset's columns must be distinct positions, not {self.columns!r}.")
-        object.__setattr__(self, "columns", tuple(columns.tolist()))
-
-    def transform(self, X: Any) -> Any:
-        if not all(-X.shape[1] <= column < X.shape[1] for column in self.columns):
-            raise ValueError(f"The kernel uses columns {self.columns}, but X has {X.shape[1]} features.")
-        return X[:, list(self.columns)]
-
-    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
-        in_points = np.zeros(X.shape)
-        np.add.at(in_points.T, list(self.columns), gradient.T)
-        return {}, in_points
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Warped(_Wrapper):
+class Warped(MappedWrapper):
     """`kernel` after a piecewise linear map of each column, which extends its end pieces.
 
     Column j is mapped through the points `(knots[j], values[j])`; both have shape (features, knots).

@@ -21,29 +21,6 @@ class Linear(Elementary):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Constant(Elementary):
-    """The same value for every pair of points: a penalised intercept."""
-
-    pairing = DOT
-    constant_value: float = 1.0
-
-    def __post_init__(self) -> None:
-        self._freeze("constant_value", least=0)
-
-    def coordinates(self, X: np.ndarray) -> np.ndarray:
-        return np.zeros((X.shape[0], 1))
-
-    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
-        return {}, np.zeros(X.shape)
-
-    def profile(self, statistic: Any) -> tuple[Any, Any]:
-        return statistic + self.constant_value, 0.0
-
-    def profile_derivatives(self, statistic: Any) -> Parameters:
-        return {"constant_value": 1.0}
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
 class _OfAffineDot(Elementary):
     """A function of `gamma * x . z + coef0`."""
 
