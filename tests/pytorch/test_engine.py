@@ -11,8 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ridgewise import AutoKernelRidge, KernelRidge
-from ridgewise.engines import Engine, Weights
-from ridgewise.engines import engine as host_engine
+from ridgewise.engines import Engine, Weights, resources
 from ridgewise.engines.devices import engine_for
 from ridgewise.engines.stored import stored
 from ridgewise.kernels import Gaussian, Laplacian, Linear, Matern
@@ -28,7 +27,7 @@ def path(request, device, monkeypatch):
     """The device, with jobs of every size forced onto one of its two paths."""
     if request.param == "fused" and not engine_for(device).has_triton:
         pytest.skip("no Triton on this device")
-    monkeypatch.setattr(host_engine, "_WORTH_COMPILING", 0 if request.param == "fused" else np.inf)
+    monkeypatch.setattr(resources, "_WORTH_COMPILING", 0 if request.param == "fused" else np.inf)
     return device
 
 

@@ -5,16 +5,14 @@ import threading
 from collections.abc import Callable
 from copy import copy
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cython_blas, lapack
 
-from ridgewise.engines.operator import TILE_ROWS, spans
+from ridgewise.engines.resources import Resources
 from ridgewise.engines.stored import triangle
-
-if TYPE_CHECKING:
-    from ridgewise.engines.engine import Engine
+from ridgewise.engines.tiles import TILE_ROWS, spans
 
 
 @cache
@@ -49,7 +47,7 @@ class Cholesky:
 
     def __init__(
         self,
-        engine: "Engine",
+        engine: Resources,
         size: int,
         tile: Callable[[slice, slice], np.ndarray],
         shift: Any = 0.0,
@@ -94,7 +92,7 @@ class Cholesky:
                 event.set()
 
     @classmethod
-    def of(cls, engine: "Engine", matrix: np.ndarray, shift: Any = 0.0) -> "Cholesky":
+    def of(cls, engine: Resources, matrix: np.ndarray, shift: Any = 0.0) -> "Cholesky":
         """Factor a dense matrix, of which only the lower triangle is read."""
         return cls(engine, len(matrix), lambda rows, columns: matrix[rows, columns], shift)
 
@@ -156,7 +154,7 @@ class Cholesky:
         return inverse
 
 
-def gram(engine: "Engine", M: np.ndarray) -> np.ndarray:
+def gram(engine: Resources, M: np.ndarray) -> np.ndarray:
     """`M.T @ M` on all threads, in M's precision."""
     out = np.empty((M.shape[1], M.shape[1]), M.dtype)
 

@@ -5,19 +5,18 @@ from copy import copy
 from functools import reduce
 from math import prod
 from operator import add
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from ridgewise.engines.operator import Gradient, Index, KernelOperator, Multiplier, add_parameters, spans
+from ridgewise.engines.operator import Gradient, KernelOperator, Multiplier, add_parameters
+from ridgewise.engines.resources import Resources
+from ridgewise.engines.tiles import Index, spans
 from ridgewise.engines.weights import LocalWeights, Weights
 from ridgewise.kernels import Sum
 from ridgewise.kernels.base import Mapped, Opaque, Parameters, prefixed
 from ridgewise.kernels.mapped import dense
-
-if TYPE_CHECKING:
-    from ridgewise.engines.engine import Engine
 
 
 class _Composite(KernelOperator):
@@ -173,7 +172,7 @@ class MappedOperator(_Composite):
 class OpaqueOperator(KernelOperator):
     """A user's function. It need not be thread-safe, so it only ever runs on the caller's thread."""
 
-    def __init__(self, engine: "Engine", kernel: Opaque, X: Any) -> None:
+    def __init__(self, engine: Resources, kernel: Opaque, X: Any) -> None:
         self.engine, self.kernel, self.X, self.Z = copy(engine), kernel, X, X
         self.engine.threads = 1
         self.shape, self.symmetric, self.dtype = (X.shape[0], X.shape[0]), True, np.dtype(np.float64)

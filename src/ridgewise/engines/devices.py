@@ -1,11 +1,8 @@
 """From an estimator's `device` to an engine, without importing PyTorch unless it is needed."""
 
 from ridgewise.engines.engine import Engine
+from ridgewise.engines.resources import MissingDeviceError
 from ridgewise.extras import require
-
-
-class MissingDeviceError(ValueError):
-    """The device has a valid name, but this machine cannot compute on it."""
 
 
 def is_host(device: str | None) -> bool:

@@ -2,29 +2,19 @@
 
 from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from ridgewise.engines.operator import (
-    READ_COST,
-    TILE_COLUMNS,
-    TILE_ROWS,
-    Gradient,
-    Index,
-    KernelOperator,
-    add_parameters,
-    spans,
-)
+from ridgewise.engines.operator import READ_COST, Gradient, KernelOperator, add_parameters
 from ridgewise.engines.profiles import PROFILE_COST, profile_values
+from ridgewise.engines.resources import Resources
+from ridgewise.engines.tiles import TILE_COLUMNS, TILE_ROWS, Index, spans
 from ridgewise.engines.weights import LocalWeights, Tile, Weights
 from ridgewise.kernels.base import Elementary, Parameters
 from ridgewise.kernels.mapped import dense
 from ridgewise.kernels.pairings import CHI2, DOT
-
-if TYPE_CHECKING:
-    from ridgewise.engines.engine import Engine
 
 
 @dataclass
@@ -46,7 +36,7 @@ class Pull:
 class ElementaryOperator(KernelOperator):
     """`X` and `Z` are the row and column points; `A` and `B` are their coordinates."""
 
-    def __init__(self, engine: "Engine", kernel: Elementary, X: Any, dtype: np.dtype) -> None:
+    def __init__(self, engine: Resources, kernel: Elementary, X: Any, dtype: np.dtype) -> None:
         self.engine, self.kernel, self.dtype = engine, kernel, dtype
         self.shape, self.symmetric = (X.shape[0], X.shape[0]), True
         self.positive_semidefinite = kernel.positive_semidefinite
@@ -69,7 +59,7 @@ class ElementaryOperator(KernelOperator):
         self.X, self.Z, self.A, self.B = self.Z, self.X, self.B, self.A
 
     def astype(self, dtype: Any) -> KernelOperator:
-        return self if dtype == self.dtype else self.engine.elementary(self.kernel, self.Z, np.dtype(dtype))
+        return self if dtype == self.dtype else type(self)(self.engine, self.kernel, self.Z, np.dtype(dtype))
 
     def statistic(self, A: Any, B: Any) -> np.ndarray:
         A, B = dense(A), dense(B)

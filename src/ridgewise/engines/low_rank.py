@@ -1,20 +1,16 @@
 """The tall factor of a partial Cholesky factorisation, and the heavy products with it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import sparse
 
-from ridgewise.engines.operator import spans
-
-if TYPE_CHECKING:
-    from ridgewise.engines.operator import KernelOperator
+from ridgewise.engines.entries import Entries
+from ridgewise.engines.tiles import spans
 
 
-class LowRank:
+class LowRankFactor:
     """F, with `K ~ F @ F.T`, grown by blocks of columns up to `capacity`. A device can hold it instead."""
 
-    def __init__(self, operator: "KernelOperator", capacity: int) -> None:
+    def __init__(self, operator: Entries, capacity: int) -> None:
         self.operator, self.rank = operator, 0
         # Column by column, so that memory past the rank reached is never touched.
         self._columns = np.empty((capacity, operator.shape[0]), operator.dtype)

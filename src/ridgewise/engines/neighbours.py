@@ -1,16 +1,13 @@
 """Exact nearest neighbours."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from ridgewise.engines.distances import WIDE, expanded_squared_distances
-from ridgewise.engines.operator import spans
-
-if TYPE_CHECKING:
-    from ridgewise.engines.engine import Engine
+from ridgewise.engines.resources import Resources
+from ridgewise.engines.tiles import spans
 
 NONE = -1
 
@@ -25,7 +22,7 @@ class NeighbourSearch:
         self.points = np.ascontiguousarray(points)
 
     def nearest(
-        self, engine: "Engine", queries: np.ndarray, count: int, before: np.ndarray | None = None
+        self, engine: Resources, queries: np.ndarray, count: int, before: np.ndarray | None = None
     ) -> np.ndarray:
         """(queries, count) indices, nearest first.
 
@@ -88,7 +85,7 @@ class NeighbourSearch:
         return panels, members, boxes
 
     def _search_tree(
-        self, engine: "Engine", queries: np.ndarray, limits: np.ndarray, found: np.ndarray
+        self, engine: Resources, queries: np.ndarray, limits: np.ndarray, found: np.ndarray
     ) -> None:
         from ridgewise.engines.compiled import tree
 

@@ -1,35 +1,27 @@
 """The interface that solvers see, with everything that can be built from tiles alone."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from ridgewise.engines.entries import Entries
+from ridgewise.engines.low_rank import LowRankFactor
+from ridgewise.engines.tiles import ALL, TILE_COLUMNS, TILE_ROWS, Index, spans
 from ridgewise.engines.weights import LocalWeights, Weights
 from ridgewise.kernels.base import Parameters
 
-if TYPE_CHECKING:
-    from ridgewise.engines.engine import Engine
-
-Index = slice | np.ndarray
 # From a stripe of rows to its share of a product: its own rows', and its mirror image's if symmetric.
 Multiplier = Callable[[slice], tuple[np.ndarray, np.ndarray]]
-ALL = slice(None)
-# A float64 tile of this shape stays in the second-level cache.
-TILE_ROWS, TILE_COLUMNS = 256, 512
 # Reading an entry from memory takes about as long as this many multiply-adds.
 READ_COST = 8.0
 # How far a float64 kernel value can be off, relative to the largest, from evaluation and summation.
 ROUNDING = 8 * float(np.finfo(np.float64).eps)
-
-
-def spans(count: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, count)) for start in range(0, count, max(1, size))]
 
 
 def add_parameters(first: Parameters, second: Parameters) -> Parameters:
@@ -54,16 +46,13 @@ class Gradient:
         return cls(value, parameters, np.zeros((shape[0], 0)), np.zeros((shape[1], 0)))
 
 
-class KernelOperator(ABC):
+class KernelOperator(Entries):
     """A kernel matrix between row points and column points; the columns are the training side.
 
     Arguments and results are NumPy arrays on every device. Tiles have the operator's `dtype`.
     """
 
-    engine: "Engine"
-    shape: tuple[int, int]
     symmetric: bool
-    dtype: np.dtype
     positive_semidefinite: bool
     # Multiply-adds per entry, roughly; solvers plan with it.
     cost: float
@@ -78,10 +67,6 @@ class KernelOperator(ABC):
     def product_cost(self) -> float:
         """`cost`, unless a product needs no entries."""
         return self.cost
-
-    @abstractmethod
-    def tile(self, rows: Index, columns: Index) -> np.ndarray:
-        """A new array of entries, computed on the calling thread."""
 
     @abstractmethod
     def diagonal(self) -> np.ndarray:
@@ -115,9 +100,14 @@ class KernelOperator(ABC):
         """Row and column coordinates in which near means correlated, if the kernel has any."""
         return None
 
-    def local_blocks(self, rows: Index, neighbours: np.ndarray) -> np.ndarray:
-        """For each row point, the (m + 1, m + 1) Gram matrix of its m given columns and, last, itself."""
-        raise TypeError("Local models need a kernel from ridgewise.kernels, or a kernel name.")
+    def low_rank(self, capacity: int) -> LowRankFactor:
+        """Room for a partial Cholesky factor of this symmetric operator."""
+        return LowRankFactor(self, capacity)
+
+    @property
+    def factor_room(self) -> float:
+        """The bytes that such a factor may take on a device, or zero if it is held in host memory."""
+        return 0.0
 
     def block(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
         """`tile`, on all threads."""

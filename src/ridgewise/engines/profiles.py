@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ridgewise.engines.operator import spans
+from ridgewise.engines.tiles import spans
 from ridgewise.kernels.base import Elementary
 from ridgewise.kernels.profiles import PROFILES, matern12
-from ridgewise.kernels.stationary import Stationary
+from ridgewise.kernels.stationary import StationaryKernel
 
 # What a profile costs, in multiply-adds.
 PROFILE_COST = 20
@@ -14,7 +14,7 @@ _PIECE = 2**14
 
 
 def profile_values(kernel: Elementary, statistic: np.ndarray, compiled: bool) -> np.ndarray:
-    if compiled and isinstance(kernel, Stationary):
+    if compiled and isinstance(kernel, StationaryKernel):
         from ridgewise.engines.compiled import sweeps
 
         sweeps.apply_profile(PROFILES.index(kernel.formula), statistic.reshape(-1, statistic.shape[-1]))
@@ -24,7 +24,7 @@ def profile_values(kernel: Elementary, statistic: np.ndarray, compiled: bool) ->
     return statistic
 
 
-def weigh_slopes(kernel: Stationary, statistic: np.ndarray, W: np.ndarray, compiled: bool) -> float:
+def weigh_slopes(kernel: StationaryKernel, statistic: np.ndarray, W: np.ndarray, compiled: bool) -> float:
     """Replace the statistics by `W * slope`, and return `sum(W * K)`."""
     # Points that all but coincide pull with nothing. Multiplied out, a slope's pole would not cancel there.
     equal = statistic <= np.finfo(statistic.dtype).eps if kernel.formula is matern12 else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,17 +11,16 @@ from scipy.spatial.distance import cdist
 
 from ridgewise.engines.distances import complete_distances
 from ridgewise.engines.elementary import ElementaryOperator, LinearOperator
-from ridgewise.engines.operator import ROUNDING, Gradient, Index, add_parameters, spans
+from ridgewise.engines.operator import ROUNDING, Gradient, add_parameters
 from ridgewise.engines.profiles import PROFILE_COST, profile_values, weigh_slopes
+from ridgewise.engines.resources import Resources
+from ridgewise.engines.tiles import Index, spans
 from ridgewise.engines.weights import LocalWeights, Weights
 from ridgewise.kernels import Linear, Polynomial, Sigmoid
 from ridgewise.kernels.base import Elementary, Parameters
 from ridgewise.kernels.pairings import ABSOLUTE_DISTANCE, DOT
 from ridgewise.kernels.profiles import FAR
-from ridgewise.kernels.stationary import Stationary
-
-if TYPE_CHECKING:
-    from ridgewise.engines.engine import Engine
+from ridgewise.kernels.stationary import StationaryKernel
 
 # Points with more entries than the first share are faster as dense ones, and so is a column past the second.
 _DENSE_POINTS, _COMMON_COLUMN = 0.05, 0.08
@@ -44,7 +43,7 @@ def canonical(X: Any) -> Any:
 def stays_sparse(kernel: Elementary, X: Any) -> bool:
     if not sparse.issparse(X):
         return False
-    if isinstance(kernel, Stationary):
+    if isinstance(kernel, StationaryKernel):
         return kernel.matrix is None and X.nnz <= _DENSE_POINTS * X.shape[0] * X.shape[1]
     return isinstance(kernel, Linear | Polynomial | Sigmoid)
 
@@ -70,10 +69,10 @@ class _Side:
 class SparseOperator(ElementaryOperator):
     """`A` and `B` are the raw points. Nothing is differentiated with respect to them."""
 
-    def __init__(self, engine: "Engine", kernel: Elementary, X: Any) -> None:
+    def __init__(self, engine: Resources, kernel: Elementary, X: Any) -> None:
         super().__init__(engine, kernel, X, np.dtype(np.float64))
         self.scale = np.ones(X.shape[1])
-        if isinstance(kernel, Stationary):
+        if isinstance(kernel, StationaryKernel):
             self.scale, self.smoothness = kernel.axis_scale(X.shape[1]), kernel.smoothness
             self.rounding = 8 * ROUNDING
         counts = np.bincount(X.indices, minlength=X.shape[1])
@@ -167,7 +166,7 @@ class SparseOperator(ElementaryOperator):
         def contract_tile(rows: slice, columns: slice, mirror: bool) -> Parameters:
             left, right = self._sides[0][rows], self._sides[1][columns]
             W, statistic = weights.tile(rows, columns, self.dtype).dense(), self._statistic(left, right)
-            if isinstance(kernel, Stationary):
+            if isinstance(kernel, StationaryKernel):
                 pulled, shared = statistic.copy(), np.size(kernel.length_scale) == 1
                 value = weigh_slopes(kernel, pulled, W, compiled)
                 if shared:

@@ -1,7 +1,7 @@
 """The operator of stationary kernels: fused and compiled when the job is large enough to pay."""
 
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,16 +9,15 @@ from scipy.spatial.distance import cdist
 
 from ridgewise.engines.distances import WIDE, expanded_squared_distances, squared_distances_within
 from ridgewise.engines.elementary import ElementaryOperator, Pull
-from ridgewise.engines.operator import ROUNDING, Multiplier, spans
+from ridgewise.engines.operator import ROUNDING, Multiplier
 from ridgewise.engines.profiles import PROFILE_COST, profile_values, weigh_slopes
+from ridgewise.engines.resources import Resources
+from ridgewise.engines.tiles import spans
 from ridgewise.engines.weights import Tile
 from ridgewise.kernels.base import Parameters
 from ridgewise.kernels.pairings import SQUARED_DISTANCE
 from ridgewise.kernels.profiles import PROFILES
-from ridgewise.kernels.stationary import Stationary
-
-if TYPE_CHECKING:
-    from ridgewise.engines.engine import Engine
+from ridgewise.kernels.stationary import StationaryKernel
 
 # Scaling points ahead of time rounds them by eps times their distance from the origin. Past this
 # many length scales that would show in the kernel's values, so each difference is scaled instead.
@@ -36,9 +35,9 @@ class StationaryOperator(ElementaryOperator):
     Then they are the raw points, and `scale` multiplies each difference.
     """
 
-    kernel: Stationary
+    kernel: StationaryKernel
 
-    def __init__(self, engine: "Engine", kernel: Stationary, X: Any, dtype: np.dtype) -> None:
+    def __init__(self, engine: Resources, kernel: StationaryKernel, X: Any, dtype: np.dtype) -> None:
         if sparse.issparse(X):
             engine.require_memory(24 * np.prod(X.shape), "A dense copy of X", "Use fewer columns.")
             X = X.toarray()
@@ -66,7 +65,7 @@ class StationaryOperator(ElementaryOperator):
             # Tiles get factored or stored, so they take the shortcut only where it costs no accuracy.
             self._exact_form = self._exact_form[0], 16.0 * (dtype == np.float32), None
 
-    def _cancelled(self, kernel: Stationary, X: np.ndarray, dtype: np.dtype) -> float:
+    def _cancelled(self, kernel: StationaryKernel, X: np.ndarray, dtype: np.dtype) -> float:
         """How large the terms of `x @ matrix` get. They set its rounding, however small their sum is."""
         if kernel.matrix is None or dtype == np.float32:
             return 0.0

@@ -1,15 +1,14 @@
 """Operators whose entries are held in memory."""
 
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from ridgewise.engines.operator import READ_COST, TILE_COLUMNS, TILE_ROWS, Index, KernelOperator, spans
+from ridgewise.engines.operator import READ_COST, KernelOperator
+from ridgewise.engines.resources import Resources
+from ridgewise.engines.tiles import TILE_COLUMNS, TILE_ROWS, Index, spans
 from ridgewise.kernels.mapped import dense
-
-if TYPE_CHECKING:
-    from ridgewise.engines.engine import Engine
 
 # By default an operator keeps about 1 GB of a narrow table's entries, and more of costlier ones.
 _BYTES_PER_COST = 4e7
@@ -18,7 +17,7 @@ _BYTES_PER_COST = 4e7
 class MatrixOperator(KernelOperator):
     """A precomputed kernel matrix. Its "points" are its rows of kernel values."""
 
-    def __init__(self, engine: "Engine", matrix: Any, dtype: type = np.float64) -> None:
+    def __init__(self, engine: Resources, matrix: Any, dtype: type = np.float64) -> None:
         self.engine, self.matrix, self.shape = engine, matrix, matrix.shape
         self.symmetric, self.dtype, self.cost = True, np.dtype(dtype), READ_COST
         self.positive_semidefinite = False

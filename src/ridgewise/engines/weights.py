@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from ridgewise.engines.operator import KernelOperator
+from ridgewise.engines.entries import Entries
 
 
 class Tile(NamedTuple):
@@ -36,14 +35,14 @@ class Weights:
 
     left: np.ndarray
     right: np.ndarray | None = None
-    factors: tuple["KernelOperator", ...] = ()
+    factors: tuple[Entries, ...] = ()
 
     @classmethod
     def symmetrised(cls, left: np.ndarray, right: np.ndarray) -> Self:
         """The symmetric part of `left @ right.T`."""
         return cls(np.hstack([left, right]) / 2, np.hstack([right, left]))
 
-    def times(self, factor: "KernelOperator") -> Self:
+    def times(self, factor: Entries) -> Self:
         return replace(self, factors=(*self.factors, factor))
 
     def tile(self, rows: slice, columns: slice, dtype: np.dtype) -> Tile:
@@ -66,9 +65,9 @@ class LocalWeights:
     neighbours: np.ndarray
     left: np.ndarray
     right: np.ndarray
-    factors: tuple["KernelOperator", ...] = ()
+    factors: tuple[Entries, ...] = ()
 
-    def times(self, factor: "KernelOperator") -> Self:
+    def times(self, factor: Entries) -> Self:
         return replace(self, factors=(*self.factors, factor))
 
     def blocks(self, rows: slice, dtype: np.dtype) -> Tile:

@@ -12,7 +12,7 @@ from ridgewise.kernels.pairings import ABSOLUTE_DISTANCE, SQUARED_DISTANCE
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Stationary(Elementary):
+class StationaryKernel(Elementary):
     """The coordinates of a point x are `x / length_scale`, `x @ matrix`, or both side by side.
 
     Both together give a metric that is diagonal plus low rank. With neither, the length scale is 1.
@@ -78,7 +78,7 @@ class Stationary(Elementary):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Gaussian(Stationary):
+class Gaussian(StationaryKernel):
     """`exp(-r^2 / 2)`, with r the Euclidean distance between coordinates."""
 
     pairing = SQUARED_DISTANCE
@@ -96,7 +96,7 @@ _MATERN = {0.5: profiles.matern12, 1.5: profiles.matern32, 2.5: profiles.matern5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Matern(Stationary):
+class Matern(StationaryKernel):
     """The Matérn kernel of smoothness `nu`: 0.5 (`exp(-r)`, the roughest), 1.5 or 2.5."""
 
     pairing = SQUARED_DISTANCE
@@ -118,7 +118,7 @@ class Matern(Stationary):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Laplacian(Stationary):
+class Laplacian(StationaryKernel):
     """`exp(-r)`, with r the sum of the absolute differences between coordinates."""
 
     pairing = ABSOLUTE_DISTANCE

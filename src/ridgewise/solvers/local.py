@@ -6,8 +6,8 @@ import numpy as np
 
 from ridgewise.engines import KernelOperator
 from ridgewise.engines.neighbours import NeighbourSearch
-from ridgewise.engines.operator import spans
 from ridgewise.engines.small_systems import solve_blocks
+from ridgewise.engines.tiles import spans
 
 _BATCH = 64
 

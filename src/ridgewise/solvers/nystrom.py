@@ -13,7 +13,7 @@ from scipy import linalg
 
 from ridgewise.engines import Engine
 from ridgewise.engines.cholesky import Cholesky, gram
-from ridgewise.engines.operator import spans
+from ridgewise.engines.tiles import spans
 from ridgewise.kernels import Kernel
 from ridgewise.solvers.conjugate_gradients import conjugate_gradients
 from ridgewise.solvers.exact import MAX_ITER, Method

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ridgewise.engines import KernelOperator
-from ridgewise.engines.low_rank import LowRank
+from ridgewise.engines.low_rank import LowRankFactor
 
 _BLOCK = 160
 
@@ -16,7 +16,7 @@ _BLOCK = 160
 class PartialCholesky:
     """`K ~ factor @ factor.T`, exact in the columns `pivots`; `leftover` is the diagonal's error."""
 
-    factor: LowRank
+    factor: LowRankFactor
     pivots: np.ndarray
     leftover: np.ndarray
 
@@ -44,7 +44,7 @@ def pivoted_cholesky(
     diagonal = np.maximum(operator.diagonal(), 0)
     leftover, negligible = diagonal.copy(), 100 * np.finfo(dtype).eps * diagonal
     most = min(rank, size)
-    factor, pivots = operator.engine.low_rank(operator, most), np.empty(0, np.intp)
+    factor, pivots = operator.low_rank(most), np.empty(0, np.intp)
     while len(pivots) < most:
         mass = np.where(leftover > negligible, leftover, 0) * (1.0 if importance is None else importance)
         if not mass.sum() > enough(len(pivots)):

@@ -36,7 +36,7 @@ class Preconditioner:
         rank = self._affordable_rank(operator, short_ranged, reserve)
         # The factor's own rounding must not pass for signal. The system itself gets no such floor.
         noise = np.maximum(noise, 30 * np.finfo(operator.dtype).eps * operator.diagonal())
-        on_device = self.engine.factor_room(operator) > 0
+        on_device = operator.factor_room > 0
         iteration = rows * np.clip(operator.product_cost / READ_COST, 0.03, 1)
 
         def enough(pivots: int) -> float:
@@ -58,7 +58,7 @@ class Preconditioner:
 
     def _affordable_rank(self, operator: KernelOperator, short_ranged: bool, reserve: float) -> int:
         rows, itemsize = operator.shape[0], operator.dtype.itemsize
-        device_room = self.engine.factor_room(operator)
+        device_room = operator.factor_room
         # Vecchia needs a second copy of the factor for a moment.
         per_rank = 0 if device_room else rows * itemsize * (2 if short_ranged else 1)
 

@@ -7,7 +7,8 @@ from scipy import linalg, sparse
 
 from ridgewise.engines import Engine
 from ridgewise.engines.cholesky import Cholesky, gram
-from ridgewise.engines.operator import ROUNDING, spans
+from ridgewise.engines.operator import ROUNDING
+from ridgewise.engines.tiles import spans
 from ridgewise.kernels.mapped import dense
 from ridgewise.solvers.problem import column_norms
 

@@ -4,16 +4,16 @@ import numpy as np
 from scipy import sparse
 
 from ridgewise.engines import KernelOperator
-from ridgewise.engines.low_rank import LowRank
+from ridgewise.engines.low_rank import LowRankFactor
 from ridgewise.engines.neighbours import NONE, NeighbourSearch, spatial_order
-from ridgewise.engines.operator import spans
 from ridgewise.engines.small_systems import solve_blocks
+from ridgewise.engines.tiles import spans
 
 
 def vecchia_whitener(
     operator: KernelOperator,
     points: np.ndarray,
-    factor: LowRank,
+    factor: LowRankFactor,
     noise: np.ndarray,
     count: int,
     rng: np.random.Generator,

@@ -9,7 +9,8 @@ from distributed import Future
 
 from ridgewise.engines.cluster.scheduler import Cluster
 from ridgewise.engines.engine import Engine
-from ridgewise.engines.operator import TILE_ROWS, Index, KernelOperator
+from ridgewise.engines.operator import KernelOperator
+from ridgewise.engines.tiles import TILE_ROWS, Index
 from ridgewise.kernels import Kernel, Linear
 
 

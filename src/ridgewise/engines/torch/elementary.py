@@ -6,15 +6,16 @@ import numpy as np
 import torch
 
 from ridgewise.engines.elementary import ElementaryOperator, LinearOperator, Pull
-from ridgewise.engines.operator import Index, add_parameters
+from ridgewise.engines.operator import add_parameters
 from ridgewise.engines.stationary import StationaryOperator
-from ridgewise.engines.torch.operator import DeviceOperator, download
+from ridgewise.engines.tiles import Index
+from ridgewise.engines.torch.operator import DeviceOperator
+from ridgewise.engines.torch.resources import DeviceResources, download
 from ridgewise.engines.weights import Weights
 from ridgewise.kernels.base import Parameters
 from ridgewise.kernels.pairings import DOT, SQUARED_DISTANCE
 
 if TYPE_CHECKING:
-    from ridgewise.engines.torch.engine import TorchEngine
     from ridgewise.engines.torch.fused import Fused
 
 # A fused product evaluates the kernel once for each output, so more outputs share stored tiles.
@@ -24,10 +25,10 @@ _FUSED_OUTPUTS = 3
 class DeviceElementary(ElementaryOperator, DeviceOperator):
     """`sides` are `A` and `B` on the device."""
 
-    engine: "TorchEngine"
+    engine: DeviceResources
     scale: np.ndarray | None = None
 
-    def __init__(self, engine: "TorchEngine", kernel: Any, X: np.ndarray, dtype: np.dtype) -> None:
+    def __init__(self, engine: DeviceResources, kernel: Any, X: np.ndarray, dtype: np.dtype) -> None:
         super().__init__(engine, kernel, X, dtype)
         self.sides = (self._resident(self.B),) * 2
 

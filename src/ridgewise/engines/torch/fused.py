@@ -15,10 +15,10 @@ import torch
 import triton
 import triton.language as tl
 
-from ridgewise.engines.operator import spans
+from ridgewise.engines.tiles import spans
 from ridgewise.kernels import profiles
 from ridgewise.kernels.pairings import ABSOLUTE_DISTANCE
-from ridgewise.kernels.stationary import Stationary
+from ridgewise.kernels.stationary import StationaryKernel
 
 Pointer: TypeAlias = tl.tensor
 Number: TypeAlias = tl.tensor
@@ -120,7 +120,7 @@ def _panels(points: torch.Tensor, multiple: int) -> torch.Tensor:
 class Fused:
     """`scale` multiplies each difference, if the coordinates are not scaled already."""
 
-    kernel: Stationary
+    kernel: StationaryKernel
     scale: torch.Tensor | None
 
     def values(self, A: torch.Tensor, B: torch.Tensor) -> torch.Tensor:

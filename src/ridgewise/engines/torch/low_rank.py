@@ -4,15 +4,16 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ridgewise.engines.low_rank import LowRank
-from ridgewise.engines.operator import spans
-from ridgewise.engines.torch.operator import DeviceOperator, download
+from ridgewise.engines.low_rank import LowRankFactor
+from ridgewise.engines.tiles import spans
+from ridgewise.engines.torch.entries import DeviceEntries
+from ridgewise.engines.torch.resources import download
 
 
-class DeviceLowRank(LowRank):
-    operator: DeviceOperator
+class DeviceLowRank(LowRankFactor):
+    operator: DeviceEntries
 
-    def __init__(self, operator: DeviceOperator, capacity: int) -> None:
+    def __init__(self, operator: DeviceEntries, capacity: int) -> None:
         self.operator, self.engine, self.rank = operator, operator.engine, 0
         self._whole = torch.empty(
             (operator.shape[0], capacity), dtype=torch.float64, device=self.engine.device

@@ -5,32 +5,25 @@ keeps TF32 and autocast out of them without touching PyTorch's global settings. 
 so results repeat bit for bit.
 """
 
-from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
 from ridgewise.engines.composite import MappedOperator, ProductOperator, SumOperator
-from ridgewise.engines.operator import ALL, Index, KernelOperator, spans
-
-if TYPE_CHECKING:
-    from ridgewise.engines.torch.engine import TorchEngine
-
-
-def download(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.cpu().numpy()
+from ridgewise.engines.low_rank import LowRankFactor
+from ridgewise.engines.operator import KernelOperator
+from ridgewise.engines.tiles import ALL, Index, spans
+from ridgewise.engines.torch.entries import DeviceEntries
+from ridgewise.engines.torch.low_rank import DeviceLowRank
+from ridgewise.engines.torch.resources import DeviceResources, download
 
 
-class DeviceOperator(KernelOperator):
+class DeviceOperator(KernelOperator, DeviceEntries):
     """`tile` and `local_blocks` stay on the host, where solvers use them in cache-sized pieces."""
 
-    engine: "TorchEngine"
+    engine: DeviceResources
     on_device = True
-
-    @abstractmethod
-    def device_tile(self, rows: Index, columns: Index) -> torch.Tensor:
-        """A new float64 tensor of entries."""
 
     def device_tiles(self) -> list[tuple[slice, slice, bool]]:
         """Rows, columns, and whether the tile also stands for its mirror image."""
@@ -41,6 +34,13 @@ class DeviceOperator(KernelOperator):
 
     def _device_height(self, columns: int) -> int:
         return max(1, self.engine.tile_entries // max(columns, 1))
+
+    def low_rank(self, capacity: int) -> LowRankFactor:
+        return DeviceLowRank(self, capacity)
+
+    @property
+    def factor_room(self) -> float:
+        return self.engine.factor_room
 
     def block(self, rows: Index = ALL, columns: Index = ALL) -> np.ndarray:
         chosen = np.arange(self.shape[0])[rows]
