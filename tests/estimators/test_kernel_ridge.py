@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from ridgewise import KernelRidge, audit_gram, nystrom
-from ridgewise.engines import engine
+from ridgewise.engines import resources
 from ridgewise.kernels import Chi2, Gaussian, Linear, Matern
 
 HARD_INPUTS = json.loads((Path(__file__).parent / "hard_inputs.json").read_text())
@@ -128,7 +128,7 @@ def test_hypergradient_through_the_iterative_solver():
 @pytest.mark.parametrize("solver", ["direct", "iterative"])
 @pytest.mark.parametrize("threshold", [0, np.inf], ids=["numba", "numpy"])
 def test_hard_inputs(case, solver, threshold, monkeypatch):
-    monkeypatch.setattr(engine, "_WORTH_COMPILING", threshold)
+    monkeypatch.setattr(resources, "_WORTH_COMPILING", threshold)
     scale, name = case["length_scale"], case["kernel"]
     kernel = {"linear": Linear(), "gaussian": Gaussian(length_scale=scale)}.get(name)
     kernel = kernel or Matern(nu=int(name[-2]) / 2, length_scale=scale)
