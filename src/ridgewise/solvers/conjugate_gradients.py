@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ridgewise.solvers.problem import Solution, column_norms
+from ridgewise.solvers.problem import Solution, SolveStatus, column_norms
 
 Apply = Callable[[np.ndarray], np.ndarray]
 
@@ -80,7 +80,9 @@ def conjugate_gradients(
         norm, allowance = exact.norm(residual), exact.rounding(coefficients)
         open_ = np.flatnonzero(improving & (norm + allowance > threshold) & (norm > allowance / 4))
         if not len(open_) or iterations >= max_iter:
-            return Solution(coefficients, residual, norm + allowance, iterations, "iterative")
+            size = norm + allowance
+            status = SolveStatus.of(size, threshold, out_of_iterations=iterations >= max_iter)
+            return Solution(coefficients, residual, size, iterations, "iterative", status)
         goal = 0.9 * np.maximum(threshold - allowance, 0)[open_]
         step, used = correction(fast, precondition, residual[:, open_], goal, max_iter - iterations)
         iterations += used

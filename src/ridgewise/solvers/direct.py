@@ -7,7 +7,7 @@ from scipy import linalg
 
 from ridgewise.engines.cholesky import Cholesky
 from ridgewise.engines.stored import stored, triangle_bytes
-from ridgewise.solvers.problem import RidgeSystem, Solution
+from ridgewise.solvers.problem import RidgeSystem, Solution, SolveStatus
 
 NOT_FINITE = "The kernel gives NaN or infinite values on X: rescale X, or change the kernel."
 _SMALLER = "Use solver='iterative' with a positive semidefinite kernel and alpha > 0, or an approximation."
@@ -37,12 +37,15 @@ class DirectSolver:
                 self.factor = None
 
     def solve(self, Y: np.ndarray, threshold: np.ndarray, start: np.ndarray | None = None) -> Solution:
+        """Solve for Y. `threshold` only decides the status, and `start` is of no use to a factor."""
         coefficients = self._solve_indefinite(Y) if self.factor is None else self.factor.solve(Y)
-        residual = Y - self.system.multiply(coefficients)
+        residual = self.system.residual(Y, coefficients)
         size = self.system.norm(residual) + self.system.rounding(coefficients)
-        return Solution(coefficients, residual, size, 1, "direct", definite=self.factor is not None)
+        status = SolveStatus.INDEFINITE if self.factor is None else SolveStatus.of(size, threshold)
+        return Solution(coefficients, residual, size, 1, "direct", status)
 
     def solve_roughly(self, B: np.ndarray, relative_residual: float) -> np.ndarray:
+        """Just the coefficients, with no residual to vouch for them."""
         if self.factor is None:
             raise np.linalg.LinAlgError("The matrix is not positive definite.")
         return self.factor.solve(B)

@@ -1,11 +1,13 @@
 """The choice between the direct and the iterative solver."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ridgewise.engines.stored import triangle_bytes
 from ridgewise.solvers.direct import DirectSolver
+from ridgewise.solvers.fallbacks import Fallbacks
 from ridgewise.solvers.iterative import IterativeSolver
 from ridgewise.solvers.problem import RidgeSystem, Solution
 
@@ -23,43 +25,88 @@ class Method:
     direct_rows: int = 5000
 
 
+@dataclass(frozen=True)
+class DirectStage:
+    """The plan to factor the matrix."""
+
+    def build(self, system: RidgeSystem, outputs: int) -> DirectSolver:
+        """The solver, with its factor."""
+        return DirectSolver(system)
+
+
+@dataclass(frozen=True)
+class IterativeStage:
+    """The plan to iterate, at most `max_iter` times a solve."""
+
+    max_iter: int
+    seed: int
+
+    def build(self, system: RidgeSystem, outputs: int) -> IterativeSolver:
+        """The solver, with its preconditioner."""
+        return IterativeSolver(system, outputs, self.max_iter, np.random.default_rng(self.seed))
+
+
+def choose_solvers(
+    system: RidgeSystem, outputs: int, method: Method, *, affordable: bool, fits_now: bool
+) -> tuple[DirectStage | IterativeStage, ...]:
+    """The solvers to try, in order. It computes no entry of the matrix, and asks the machine nothing.
+
+    `affordable` says whether a Cholesky factor is within the memory budget, and `fits_now` whether that
+    much is free. A `method.solver` other than "auto" is taken as it is. Otherwise the first rule that holds:
+
+    1. Direct, if the kernel is not known to be positive semidefinite, or a row has no ridge.
+    2. Direct, if it is affordable and the rows are few: up to `method.direct_rows`, and more where
+       entries are costly or outputs many.
+    3. Iterative until that has cost what a direct solve would, and then direct, if that is affordable,
+       fits now, and `method.max_iter` is not given.
+    4. Iterative.
+    """
+    operator = system.operator
+    rows = len(system.noise)
+    iterative = IterativeStage(MAX_ITER if method.max_iter is None else method.max_iter, method.seed)
+    if method.solver != "auto":
+        return (DirectStage() if method.solver == "direct" else iterative,)
+    if not (operator.positive_semidefinite and system.noise.all()):
+        return (DirectStage(),)
+    # In multiply-adds per entry. A direct solve costs rows / 3, and float32 halves a product's.
+    product_cost = min(operator.product_cost, 64) + 2 * outputs
+    if affordable and rows <= method.direct_rows * max(1, product_cost / 50) + 1.5 * operator.cost:
+        return (DirectStage(),)
+    if affordable and fits_now and method.max_iter is None:
+        break_even = int(np.clip(rows / product_cost, 100, MAX_ITER))
+        return IterativeStage(break_even, method.seed), DirectStage()
+    return (iterative,)
+
+
 class ExactSolver:
-    """Solves one system for any number of right-hand sides, and keeps its factors between them."""
+    """Solves one system for any number of right-hand sides, and keeps its factors between them.
+
+    It runs the solvers of `choose_solvers`. Once one has fallen short, later solves start with the next.
+    """
 
     def __init__(self, system: RidgeSystem, outputs: int, method: Method) -> None:
-        operator, rows = system.operator, len(system.noise)
         self.system = system
-        self._can_turn_direct = False
-        # In multiply-adds per entry. A direct solve costs rows / 3, and float32 halves a product's.
-        product_cost = min(operator.product_cost, 64) + 2 * outputs
-        if method.solver == "auto":
-            certifiable = operator.positive_semidefinite and system.noise.all()
-            small = rows <= method.direct_rows * max(1, product_cost / 50) + 1.5 * operator.cost
-            affordable = operator.engine.fits(triangle_bytes(rows))
-            direct = not certifiable or (small and affordable)
-            self._can_turn_direct = not direct and affordable and method.max_iter is None
-        else:
-            direct = method.solver == "direct"
-        # Give up iterating once it has cost what the direct solve would have.
-        budget = int(np.clip(rows / product_cost, 100, MAX_ITER)) if self._can_turn_direct else MAX_ITER
-        self.solver: DirectSolver | IterativeSolver
-        if direct:
-            self.solver = DirectSolver(system)
-        else:
-            budget = budget if method.max_iter is None else method.max_iter
-            self.solver = IterativeSolver(system, outputs, budget, np.random.default_rng(method.seed))
+        engine = system.operator.engine
+        size = triangle_bytes(len(system.noise))
+        stages = choose_solvers(
+            system, outputs, method, affordable=engine.affords(size), fits_now=engine.fits(size)
+        )
+        self._solvers: Fallbacks[DirectSolver | IterativeSolver] = Fallbacks(
+            partial(stage.build, system, outputs) for stage in stages
+        )
 
     def solve(self, Y: np.ndarray, threshold: np.ndarray, start: np.ndarray | None = None) -> Solution:
-        solution = self.solver.solve(Y, threshold, start)
-        # A direct solve has the same allowance for rounding, so it helps only if that leaves room.
-        missed = (solution.size > threshold) & (self.system.rounding(solution.coefficients) < threshold)
-        if self._can_turn_direct and missed.any():
-            self._can_turn_direct = False
-            del self.solver
-            self.solver = DirectSolver(self.system)
-            return self.solver.solve(Y, threshold)
+        """Solve for Y, of shape (rows, outputs), until each output's size meets its `threshold`."""
+        solution = self._solvers.current.solve(Y, threshold, start)
+        while self._solvers.has_next and self._can_improve(solution, threshold):
+            solution = self._solvers.advance().solve(Y, threshold)
         return solution
+
+    def _can_improve(self, solution: Solution, threshold: np.ndarray) -> bool:
+        # Every solver has the same allowance for rounding, so another helps only if that leaves room.
+        reachable = self.system.rounding(solution.coefficients) < threshold
+        return bool((reachable & (solution.size > threshold)).any())
 
     def solve_roughly(self, B: np.ndarray, relative_residual: float) -> np.ndarray:
         """Just the coefficients, with no float64 residual to vouch for them where that saves time."""
-        return self.solver.solve_roughly(B, relative_residual)
+        return self._solvers.current.solve_roughly(B, relative_residual)

@@ -1,14 +1,18 @@
 """The iterative exact solver: it works in float32 while that converges, and then in float64."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ridgewise.engines.stored import stored
 from ridgewise.solvers.conjugate_gradients import conjugate_gradients, correction
-from ridgewise.solvers.preconditioner import Preconditioner
-from ridgewise.solvers.problem import RidgeSystem, Solution
+from ridgewise.solvers.fallbacks import Fallbacks
+from ridgewise.solvers.preconditioner import Preconditioner, choose_preconditioner
+from ridgewise.solvers.problem import RidgeSystem, Solution, SolveStatus
 
 log = logging.getLogger("ridgewise")
 
@@ -17,56 +21,92 @@ log = logging.getLogger("ridgewise")
 _SINGLE_PRECISION_CONDITION, _SINGLE_PRODUCT_CONDITION, _MANY_ROWS = 1e7, 2e8, 20_000
 
 
+@dataclass(frozen=True)
+class FixedPrecisionSolver:
+    """Conjugate gradients that multiply by `fast`, and take their true residuals from `system`."""
+
+    system: RidgeSystem
+    fast: RidgeSystem
+    preconditioner: Preconditioner
+
+    @classmethod
+    def of(cls, system: RidgeSystem, preconditioner: Preconditioner, dtype: type) -> "FixedPrecisionSolver":
+        """With products in `dtype`, where the operator has that precision."""
+        operator = system.operator.astype(dtype)
+        if preconditioner.leaves_much:  # then there will be enough products to pay for storing
+            operator = stored(operator, preconditioner.size)
+        return cls(system, RidgeSystem(operator, system.noise), preconditioner)
+
+    def solve(
+        self, Y: np.ndarray, threshold: np.ndarray, start: tuple[np.ndarray, np.ndarray], max_iter: int
+    ) -> Solution:
+        """Improve `start`, which is coefficients with their residual."""
+        residual_of = partial(self.system.residual, Y)
+        return conjugate_gradients(
+            self.system, self.fast, self.preconditioner.inverse, residual_of, start, threshold, max_iter
+        )
+
+    def solve_roughly(self, B: np.ndarray, relative_residual: float, max_iter: int) -> np.ndarray:
+        """Just the coefficients, from products in the fast precision alone."""
+        goal = relative_residual * self.system.norm(B)
+        return correction(self.fast, self.preconditioner.inverse, B, goal, max_iter)[0]
+
+
+def _condition_number(system: RidgeSystem, rng: np.random.Generator) -> float:
+    """A rough estimate, or infinity if the numbers are out of float32's range."""
+    noise = system.noise
+    in_range = system.amplitude.max() < 1e6 and 1e-12 < noise.min() <= noise.max() < 1e12
+    # A typical entry, times the rows, estimates the largest eigenvalue.
+    typical = np.abs(system.operator.tile(*rng.integers(len(noise), size=(2, 64)))).mean()
+    return typical * (1 / noise).sum() if in_range else np.inf
+
+
+def _by_precision(
+    system: RidgeSystem, outputs: int, rng: np.random.Generator
+) -> list[Callable[[], FixedPrecisionSolver]]:
+    """How to build each solver: one in float32 if the condition number allows, then one in float64."""
+    rows = len(system.noise)
+
+    def precondition_in(dtype: type) -> Preconditioner:
+        return choose_preconditioner(system.operator.astype(dtype), system.noise, 128 * rows * outputs, rng)
+
+    def wholly_in_float64() -> FixedPrecisionSolver:
+        return FixedPrecisionSolver.of(system, precondition_in(np.float64), np.float64)
+
+    condition = _condition_number(system, rng)
+    preconditioner = None
+    if condition < _SINGLE_PRECISION_CONDITION:
+        with suppress(np.linalg.LinAlgError):
+            preconditioner = precondition_in(np.float32)
+    preconditioner = preconditioner or precondition_in(np.float64)
+    multiply_in = partial(FixedPrecisionSolver.of, system, preconditioner)
+    many = rows > _MANY_ROWS and preconditioner.leaves_much and not system.operator.on_device
+    if not condition < (_SINGLE_PRODUCT_CONDITION if many else _SINGLE_PRECISION_CONDITION):
+        return [partial(multiply_in, np.float64)]
+    second = partial(multiply_in, np.float64) if preconditioner.dtype == np.float64 else wholly_in_float64
+    return [partial(multiply_in, np.float32), second]
+
+
 class IterativeSolver:
+    """Preconditioned conjugate gradients. Where float32 stalls, float64 goes on from its result."""
+
     def __init__(self, system: RidgeSystem, outputs: int, max_iter: int, rng: np.random.Generator) -> None:
-        self.system, self.outputs, self.max_iter, self.rng = system, outputs, max_iter, rng
-        noise = system.noise
-        in_range = system.amplitude.max() < 1e6 and 1e-12 < noise.min() <= noise.max() < 1e12
-        # A typical entry, times the rows, estimates the largest eigenvalue.
-        typical = np.abs(system.operator.tile(*rng.integers(len(noise), size=(2, 64)))).mean()
-        condition = typical * (1 / noise).sum() if in_range else np.inf
-        try:
-            self._precondition_in(np.float32 if condition < _SINGLE_PRECISION_CONDITION else np.float64)
-        except np.linalg.LinAlgError:
-            self._precondition_in(np.float64)
-        many = len(noise) > _MANY_ROWS and self.precondition.leaves_much and not system.operator.on_device
-        single = condition < (_SINGLE_PRODUCT_CONDITION if many else _SINGLE_PRECISION_CONDITION)
-        self._multiply_in(np.float32 if single else np.float64)
-
-    def _precondition_in(self, dtype: type) -> None:
-        operator, noise = self.system.operator.astype(dtype), self.system.noise
-        self.precondition = Preconditioner(operator, noise, 128 * len(noise) * self.outputs, self.rng)
-
-    def _multiply_in(self, dtype: type) -> None:
-        operator = self.system.operator.astype(dtype)
-        if self.precondition.leaves_much:  # then there will be enough products to pay for storing
-            operator = stored(operator, self.precondition.size)
-        self.fast = RidgeSystem(operator, self.system.noise)
+        self.system = system
+        self.max_iter = max_iter
+        self._solvers = Fallbacks(_by_precision(system, outputs, rng))
 
     def solve_roughly(self, B: np.ndarray, relative_residual: float) -> np.ndarray:
-        goal = relative_residual * self.system.norm(B)
-        return correction(self.fast, self.precondition, B, goal, self.max_iter)[0]
+        """Just the coefficients, with no float64 residual to vouch for them."""
+        return self._solvers.current.solve_roughly(B, relative_residual, self.max_iter)
 
     def solve(self, Y: np.ndarray, threshold: np.ndarray, start: np.ndarray | None = None) -> Solution:
-        def residual_of(coefficients: np.ndarray) -> np.ndarray:
-            return Y - self.system.multiply(coefficients)
-
-        def iterate(state: tuple[np.ndarray, np.ndarray], budget: int) -> Solution:
-            return conjugate_gradients(
-                self.system, self.fast, self.precondition, residual_of, state, threshold, budget
-            )
-
-        first = iterate(
-            (np.zeros(Y.shape), Y) if start is None else (start, residual_of(start)), self.max_iter
-        )
-        left = self.max_iter - first.iterations
-        if self.fast.operator.dtype == np.float64 or not left or (first.size <= threshold).all():
+        """Solve for Y, from the coefficients `start`, until each output's size meets its `threshold`."""
+        state = (np.zeros(Y.shape), Y) if start is None else (start, self.system.residual(Y, start))
+        first = self._solvers.current.solve(Y, threshold, state, self.max_iter)
+        # An operator can stay in float64 though float32 was asked for.
+        if first.status is not SolveStatus.STALLED or self._solvers.current.fast.operator.dtype == np.float64:
             return first
         log.debug("float32 stalled after %d iterations; going on in float64", first.iterations)
-        del self.fast
-        if self.precondition.factor.operator.dtype == np.float32:
-            del self.precondition
-            self._precondition_in(np.float64)
-        self._multiply_in(np.float64)
-        second = iterate((first.coefficients, first.residual), left)
+        state = first.coefficients, first.residual
+        second = self._solvers.advance().solve(Y, threshold, state, self.max_iter - first.iterations)
         return replace(second, iterations=first.iterations + second.iterations)

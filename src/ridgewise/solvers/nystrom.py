@@ -119,17 +119,28 @@ def _exact_gram(basis: Basis, block: Block) -> tuple[np.ndarray]:
     return (total,)
 
 
+def solves_directly(rows: Rows, rank: int, cost: float, outputs: int, method: Method) -> bool:
+    """Whether to form the features' Gram matrix, instead of iterating. `cost` is that of a kernel value.
+
+    It does if the weights are out of float32's range, and if `method.solver` says so. For "auto" it does
+    if that is the cheaper way, or if a sketch would have nearly as many rows as the data.
+    """
+    if not 1e-12 < rows.total_weight / rows.count < 1e12:
+        return True
+    if method.solver != "auto":
+        return method.solver == "direct"
+    # Per entry of K, a direct solve costs the rank, and an iterative one ten float32 passes.
+    return rank <= 5 * (cost + 2 * outputs) or rows.count <= 2 * _sketch_size(rows, rank)
+
+
 class NystromSolver:
     """Holds the Gram matrix of the features, or of a sketch of them, for any alpha."""
 
     def __init__(self, rows: Rows, basis: Basis, outputs: int, method: Method) -> None:
         self.rows, self.basis, self.max_iter = rows, basis, method.max_iter or MAX_ITER
-        rank, sketch_size = len(basis), _sketch_size(rows, len(basis))
+        sketch_size = _sketch_size(rows, len(basis))
         cost = rows.engine.operator(basis.kernel, basis.landmarks).cost
-        # Per entry of K, a direct solve costs the rank, and an iterative one ten float32 passes.
-        cheap = rank <= 5 * (cost + 2 * outputs) or rows.count <= 2 * sketch_size
-        fits_single = 1e-12 < rows.total_weight / rows.count < 1e12
-        self.direct = method.solver == "direct" or (method.solver == "auto" and cheap) or not fits_single
+        self.direct = solves_directly(rows, len(basis), cost, outputs, method)
         # `Phi' W Y` as far as the sketch knows it, which gives the iteration a head start.
         self._sketched: np.ndarray | None = None
         if self.direct or rows.count <= sketch_size:
@@ -152,7 +163,7 @@ class NystromSolver:
         """What `solve` would report for the solution zero."""
         zero = np.zeros((len(self.basis), len(outputs)))
         residual = self.pull(np.float64, zero, outputs) if B is None else self.basis.whiten(B)
-        return _System(self, alpha, np.float64).norm(residual)
+        return _NormalEquations.exact(self, alpha).norm(residual)
 
     def solve(
         self, alpha: float, threshold: np.ndarray, outputs: np.ndarray | None, B: np.ndarray | None = None
@@ -161,7 +172,7 @@ class NystromSolver:
 
         A solution's size estimates the root mean square error of its fitted values.
         """
-        exact = _System(self, alpha, np.float64)
+        exact = _NormalEquations.exact(self, alpha)
         constant = np.zeros((1, 1)) if B is None else self.basis.whiten(B)
 
         def residual_of(V: np.ndarray) -> np.ndarray:
@@ -188,24 +199,30 @@ class NystromSolver:
         return replace(solution, coefficients=self.basis.expand(state), iterations=max(used, 1), solver=name)
 
 
-@dataclass
-class _System:
+def _factor_preconditioner(engine: Engine, gram_matrix: np.ndarray, alpha: float) -> Cholesky:
+    """The factor of `gram_matrix + alpha I`, with the least floor under its diagonal that lets it exist."""
+    floor = np.finfo(gram_matrix.dtype).eps
+    while True:
+        try:
+            return Cholesky.of(engine, gram_matrix, alpha + floor * gram_matrix.diagonal() + 1e-300)
+        except linalg.LinAlgError:
+            if floor > 1:
+                raise ValueError("The kernel overflows on X: rescale X, or change the kernel.") from None
+            floor *= 100
+
+
+@dataclass(frozen=True)
+class _NormalEquations:
+    """`Phi' W Phi + alpha I`, multiplied in `dtype`. Only its preconditioner, `factor`, has a floor."""
+
     solver: NystromSolver
     alpha: float
     dtype: type
-    factor: Any = None
+    factor: Cholesky
 
-    def __post_init__(self) -> None:
-        gram_matrix, floor = self.solver.gram, np.finfo(self.solver.gram.dtype).eps
-        # The preconditioner may need a floor under its diagonal; the system itself never gets one.
-        while self.factor is None:
-            try:
-                shift = self.alpha + floor * gram_matrix.diagonal()
-                self.factor = Cholesky.of(self.solver.rows.engine, gram_matrix, shift + 1e-300)
-            except linalg.LinAlgError:
-                if floor > 1:
-                    raise ValueError("The kernel overflows on X: rescale X, or change the kernel.") from None
-                floor *= 100
+    @classmethod
+    def exact(cls, solver: NystromSolver, alpha: float) -> "_NormalEquations":
+        return cls(solver, alpha, np.float64, _factor_preconditioner(solver.rows.engine, solver.gram, alpha))
 
     def precondition(self, residual: np.ndarray) -> np.ndarray:
         return self.factor.solve(residual)

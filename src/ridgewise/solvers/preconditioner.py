@@ -1,10 +1,13 @@
 """The preconditioner of the exact solver: a Nyström factor, plus a Vecchia factor where that pays."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
 from ridgewise.engines import KernelOperator
 from ridgewise.engines.cholesky import Cholesky
+from ridgewise.engines.low_rank import LowRankFactor
 from ridgewise.engines.neighbours import NeighbourSearch
 from ridgewise.engines.operator import READ_COST
 from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
@@ -18,81 +21,114 @@ _DEFAULT_BYTES = 2e9
 _ROUGH, _FEW_DIMENSIONS = 2.0, 5.5
 
 
-class Preconditioner:
-    """The inverse of `F F' + inv(G' G)`: F is of low rank, and G sparse or just diagonal.
+@dataclass(frozen=True)
+class SparseInverse:
+    """Multiplies by `G' G`, for a `whitener` G that is diagonal or a Vecchia factor."""
 
-    `size` is its memory in bytes, with the `reserve` that the caller needs beside it.
-    """
-
-    def __init__(
-        self, operator: KernelOperator, noise: np.ndarray, reserve: float, rng: np.random.Generator
-    ) -> None:
-        self.engine, rows, metric = operator.engine, len(noise), operator.metric()
-        short_ranged = (
-            metric is not None
-            and rows > 4 * _NEIGHBOURS
-            and (operator.smoothness < _ROUGH or _local_dimension(operator, metric[1], rng) < _FEW_DIMENSIONS)
-        )
-        rank = self._affordable_rank(operator, short_ranged, reserve)
-        # The factor's own rounding must not pass for signal. The system itself gets no such floor.
-        noise = np.maximum(noise, 30 * np.finfo(operator.dtype).eps * operator.diagonal())
-        on_device = operator.factor_room > 0
-        iteration = rows * np.clip(operator.product_cost / READ_COST, 0.03, 1)
-
-        def enough(pivots: int) -> float:
-            # Iterations go with the root of the leftover per pivot, over the noise, and the set-up costs as
-            # much as pivots^2 / (8 iteration) of them. On a device it costs little beside products.
-            per_pivot = pivots / rank if on_device else (pivots**2 / (50 * iteration)) ** 2
-            return noise.min() * pivots * per_pivot
-
-        partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, enough)
-        self.factor, excess = partial.factor, partial.leftover / noise
-        del partial
-        self.leaves_much = excess.mean() > 0.03
-        # Counting the average leftover as noise speeds the first iterations; each row's own slows them all.
-        self.whitener = sparse.diags_array(1 / np.sqrt(noise * (1 + excess.mean())), format="csr")
-        if metric is not None and short_ranged and np.log1p(excess).mean() > 0.5:
-            self.factor.store_by_rows()
-            self.whitener = vecchia_whitener(operator, metric[1], self.factor, noise, _NEIGHBOURS, rng)
-        self.core = self._core() if self.factor.rank else None
-
-    def _affordable_rank(self, operator: KernelOperator, short_ranged: bool, reserve: float) -> int:
-        rows, itemsize = operator.shape[0], operator.dtype.itemsize
-        device_room = operator.factor_room
-        # Vecchia needs a second copy of the factor for a moment.
-        per_rank = 0 if device_room else rows * itemsize * (2 if short_ranged else 1)
-
-        def size(rank: int) -> float:
-            return reserve + per_rank * rank + 24 * rank**2 + 60 * _NEIGHBOURS * rows * short_ranged
-
-        # This balances the set-up, rows * rank^2, against some dozens of products of rows^2 each.
-        rank = int(min((6 if short_ranged else 16 if itemsize == 4 else 13) * np.sqrt(rows), rows))
-        if device_room:
-            rank = min(rank, max(int(device_room / (8 * rows)), 16))
-        elif not np.isfinite(self.engine.max_memory):
-            rank = min(rank, max(int(_DEFAULT_BYTES / per_rank), 100))
-        while rank > 16 and not self.engine.fits(size(rank)):
-            rank = int(0.8 * rank)
-        self.size = size(rank)
-        self.engine.require_memory(
-            self.size, f"An exact solve of {rows:,} rows", "Use approximation='nystrom'."
-        )
-        return rank
-
-    def _core(self) -> Cholesky:
-        """The factor of `I + (G F)' (G F)`."""
-        core = self.factor.gram(self.whitener)
-        return Cholesky.of(self.engine, core, 1 + np.finfo(self.factor.operator.dtype).eps * core.diagonal())
-
-    def _sparse_inverse(self, V: np.ndarray) -> np.ndarray:
-        return self.whitener.T @ (self.whitener @ V)
+    whitener: sparse.csr_array
 
     def __call__(self, residual: np.ndarray) -> np.ndarray:
-        solved = self._sparse_inverse(residual)
-        if self.core is None:
-            return solved
-        explained = self.factor.expand(self.core.solve(self.factor.project(solved)))
-        return self._sparse_inverse(residual - explained)
+        return self.whitener.T @ (self.whitener @ residual)
+
+
+@dataclass(frozen=True)
+class WoodburyInverse:
+    """Multiplies by the inverse of `F F' + inv(G' G)`. `core` is the factor of `I + (G F)' (G F)`."""
+
+    factor: LowRankFactor
+    rest: SparseInverse
+    core: Cholesky
+
+    @classmethod
+    def of(cls, factor: LowRankFactor, rest: SparseInverse) -> "WoodburyInverse":
+        """Raises `LinAlgError` if the factor's precision is too low for its core."""
+        gram = factor.gram(rest.whitener)
+        shift = 1 + np.finfo(factor.operator.dtype).eps * gram.diagonal()
+        return cls(factor, rest, Cholesky.of(factor.operator.engine, gram, shift))
+
+    def __call__(self, residual: np.ndarray) -> np.ndarray:
+        explained = self.factor.expand(self.core.solve(self.factor.project(self.rest(residual))))
+        return self.rest(residual - explained)
+
+
+@dataclass(frozen=True)
+class Preconditioner:
+    """An approximate `inverse` of `K + diag(noise)`, with what a solver needs to plan around it."""
+
+    inverse: SparseInverse | WoodburyInverse
+    dtype: np.dtype
+    # Its memory in bytes, with the reserve that the caller needs beside it.
+    size: float
+    # Whether its low rank leaves so much of K that many iterations are to be expected.
+    leaves_much: bool
+
+
+def choose_preconditioner(
+    operator: KernelOperator, noise: np.ndarray, reserve: float, rng: np.random.Generator
+) -> Preconditioner:
+    """Build the preconditioner for `operator + diag(noise)`, leaving `reserve` bytes for the caller.
+
+    A randomly pivoted Cholesky factor grows until more rank would cost more than the iterations that it
+    saves. What it leaves over gets a Vecchia factor if that is short-ranged and large beside the noise,
+    and otherwise counts as more noise.
+    """
+    rows = len(noise)
+    points = _short_ranged_points(operator, rng)
+    rank, size = _affordable_rank(operator, points is not None, reserve)
+    # The factor's own rounding must not pass for signal. The system itself gets no such floor.
+    noise = np.maximum(noise, 30 * np.finfo(operator.dtype).eps * operator.diagonal())
+    iteration = rows * np.clip(operator.product_cost / READ_COST, 0.03, 1)
+
+    def enough(pivots: int) -> float:
+        # Iterations go with the root of the leftover per pivot, over the noise, and the set-up costs as
+        # much as pivots^2 / (8 iteration) of them. On a device it costs little beside products.
+        per_pivot = pivots / rank if operator.factor_room else (pivots**2 / (50 * iteration)) ** 2
+        return noise.min() * pivots * per_pivot
+
+    partial = pivoted_cholesky(operator, rank, rng, noise.min() / noise, enough)
+    excess = partial.leftover / noise
+    if points is not None and np.log1p(excess).mean() > 0.5:
+        partial.factor.store_by_rows()
+        rest = SparseInverse(vecchia_whitener(operator, points, partial.factor, noise, _NEIGHBOURS, rng))
+    else:
+        # Counting the average leftover as noise speeds the first iterations; each row's own slows them all.
+        rest = SparseInverse(sparse.diags_array(1 / np.sqrt(noise * (1 + excess.mean())), format="csr"))
+    inverse = WoodburyInverse.of(partial.factor, rest) if partial.factor.rank else rest
+    return Preconditioner(inverse, operator.dtype, size, leaves_much=bool(excess.mean() > 0.03))
+
+
+def _short_ranged_points(operator: KernelOperator, rng: np.random.Generator) -> np.ndarray | None:
+    """The points in the kernel's metric, if a Vecchia factor suits them."""
+    metric = operator.metric()
+    if metric is None or operator.shape[0] <= 4 * _NEIGHBOURS:
+        return None
+    suits = operator.smoothness < _ROUGH or _local_dimension(operator, metric[1], rng) < _FEW_DIMENSIONS
+    return metric[1] if suits else None
+
+
+def _affordable_rank(operator: KernelOperator, short_ranged: bool, reserve: float) -> tuple[int, float]:
+    """The largest rank worth building, and the bytes that the solve then takes."""
+    engine = operator.engine
+    rows = operator.shape[0]
+    itemsize = operator.dtype.itemsize
+    # Vecchia needs a second copy of the factor for a moment.
+    per_rank = 0 if operator.factor_room else rows * itemsize * (2 if short_ranged else 1)
+    for_vecchia = 60 * _NEIGHBOURS * rows if short_ranged else 0
+
+    def size(rank: int) -> float:
+        return reserve + per_rank * rank + 24 * rank**2 + for_vecchia
+
+    # This balances the set-up, rows * rank^2, against some dozens of products of rows^2 each.
+    rank = int(min((6 if short_ranged else 16 if itemsize == 4 else 13) * np.sqrt(rows), rows))
+    if operator.factor_room:
+        rank = min(rank, max(int(operator.factor_room / (8 * rows)), 16))
+    elif not np.isfinite(engine.max_memory):
+        rank = min(rank, max(int(_DEFAULT_BYTES / per_rank), 100))
+    # The rank only changes how soon the solution is reached, so free memory may limit it.
+    while rank > 16 and not engine.fits(size(rank)):
+        rank = int(0.8 * rank)
+    engine.require_memory(size(rank), f"An exact solve of {rows:,} rows", "Use approximation='nystrom'.")
+    return rank, size(rank)
 
 
 def _local_dimension(operator: KernelOperator, points: np.ndarray, rng: np.random.Generator) -> float:

@@ -1,6 +1,7 @@
 """A ridge problem, its linear system, and what a solver returns."""
 
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any, Self
 
@@ -72,6 +73,10 @@ class RidgeSystem:
     def multiply(self, V: np.ndarray) -> np.ndarray:
         return self.operator.product(V) + self.noise[:, None] * V
 
+    def residual(self, Y: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """What `coefficients` leave of the right-hand sides Y."""
+        return Y - self.multiply(coefficients)
+
     def norm(self, residual: np.ndarray) -> np.ndarray:
         """`|r / sqrt(noise)|`, the size of a residual as the certificate counts it."""
         return column_norms(residual * self._whitening)
@@ -93,6 +98,26 @@ class RidgeSystem:
         return entry * (in_kernel + self.norm(self.noise[:, None] * coefficients))
 
 
+class SolveStatus(Enum):
+    """How a solve ended."""
+
+    # Every output's size meets its threshold.
+    CONVERGED = "converged"
+    # The iterations ran out first.
+    MAX_ITER = "max_iter"
+    # Rounding keeps the size above the threshold: the system is too ill-conditioned for it.
+    STALLED = "stalled"
+    # The matrix turned out singular or indefinite, so no bound follows, however small the residual is.
+    INDEFINITE = "indefinite"
+
+    @classmethod
+    def of(cls, size: np.ndarray, threshold: np.ndarray, out_of_iterations: bool = False) -> "SolveStatus":
+        """The status of a solve with a positive definite matrix."""
+        if (size <= threshold).all():
+            return cls.CONVERGED
+        return cls.MAX_ITER if out_of_iterations else cls.STALLED
+
+
 @dataclass(frozen=True)
 class Solution:
     """`residual` is recomputed in float64; `size` is its norm plus the allowance for rounding."""
@@ -102,5 +127,9 @@ class Solution:
     size: np.ndarray
     iterations: int
     solver: str
-    # False when the matrix turned out singular or indefinite, so that no bound follows.
-    definite: bool = True
+    status: SolveStatus
+
+    @property
+    def definite(self) -> bool:
+        """Whether the matrix behaved as a positive definite one."""
+        return self.status is not SolveStatus.INDEFINITE
