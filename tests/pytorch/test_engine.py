@@ -251,3 +251,14 @@ def test_low_rank_factor_matches_dense(engine):
     assert_close(-blocks, F[members] @ F[members].mT, 1e-13)
     G = sparse.csr_array((rng.normal(size=900), members.ravel(), np.arange(0, 901, 3)), shape=(300, 300))
     assert_close(factor.gram(G), (G @ F).T @ (G @ F), 1e-13)
+
+
+@pytest.mark.parametrize(
+    "kernel", [Matern(), KERNELS["warped"], 2 * Matern()], ids=["plain", "warped", "scaled"]
+)
+def test_nystrom_passes_stay_on_the_device(device, kernel, monkeypatch):
+    X, _, Z, _ = smooth_problem(200)
+    V, K = np.ones((len(Z), 1)), gram(kernel, X, Z)
+    monkeypatch.delattr("ridgewise.engines.compiled.sweeps.normal_product")
+    with engine_for(device, repeats=10**9) as made:
+        assert_close(made.operator(kernel, X, Z).normal_product(V, np.ones(200)), K.T @ K @ V, 1e-12)

@@ -1,5 +1,6 @@
 """Operators of kernels that are made of other kernels, or of a user's function."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from copy import copy
 from functools import reduce
@@ -10,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from ridgewise.engines.forwarding import ForwardingOperator
 from ridgewise.engines.operator import Gradient, KernelOperator, Multiplier, add_parameters
 from ridgewise.engines.resources import Resources
 from ridgewise.engines.tiles import Index, spans
@@ -37,9 +39,9 @@ class _Composite(KernelOperator):
         _Composite.__init__(other, self.kernel, parts)
         return other
 
+    @abstractmethod
     def combine(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
         """Put together some array of kernel values from the parts' arrays."""
-        return of_part(self.parts[0])
 
     def cross(self, X: Any) -> Self:
         return self._with_parts([part.cross(X) for part in self.parts])
@@ -113,6 +115,13 @@ class SumOperator(_Composite):
 
         return multiply
 
+    def normal_product(self, V: np.ndarray, weights: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
+        if len(self.parts) > 1:
+            # The parts' own products would evaluate each twice, which seldom beats adding their tiles once.
+            return super().normal_product(V, weights, Y)
+        scale = self.kernel.weights.item()
+        return scale * self.parts[0].normal_product(scale * V, weights, Y)
+
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         gradients = [part.contract(weights) for part in self.parts]
         values = np.array([gradient.value for gradient in gradients])
@@ -135,30 +144,28 @@ class ProductOperator(_Composite):
         return self._merge(gradients, np.ones(len(gradients)), gradients[0].value)
 
 
-class MappedOperator(_Composite):
-    kernel: Mapped
+class MappedOperator(ForwardingOperator):
+    """`inner` has the mapped points; `X` and `Z` are the row and column points as they were given."""
 
     def __init__(self, kernel: Mapped, X: Any, inner: KernelOperator) -> None:
-        super().__init__(kernel, [inner])
+        super().__init__(inner)
+        self.kernel = kernel
         self.X = self.Z = X
 
+    def around(self, inner: KernelOperator) -> Self:
+        return type(self)(self.kernel, self.Z, inner)
+
     def cross(self, X: Any) -> Self:
-        other = super().cross(self.engine.by_rows(self.kernel.transform, X))
+        other = self.around(self.inner.cross(self.engine.by_rows(self.kernel.transform, X)))
         other.X = X
         return other
 
-    @property
-    def product_cost(self) -> float:
-        return self.parts[0].product_cost
-
-    def product(self, V: np.ndarray) -> np.ndarray:
-        return self.parts[0].product(V)
-
-    def multiplier(self, V: np.ndarray) -> Multiplier:
-        return self.parts[0].multiplier(V)
+    def swap_sides(self) -> None:
+        super().swap_sides()
+        self.X, self.Z = self.Z, self.X
 
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
-        inner = self.parts[0].contract(weights)
+        inner = self.inner.contract(weights)
         within: Parameters = {}
         for name in self.kernel.parts():  # none, where the inner kernel is fixed by the formula
             within |= prefixed(name, inner.parameters)

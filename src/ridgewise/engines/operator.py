@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -35,15 +35,23 @@ class Gradient:
     For a symmetric operator the gradient in its one set of points is `rows + columns`.
     """
 
-    value: float
+    # The value, or a function that computes it where that takes a pass over the entries of its own.
+    total: float | Callable[[], float]
     parameters: Parameters
     rows: np.ndarray
     columns: np.ndarray
 
+    @cached_property
+    def value(self) -> float:
+        """`sum(W * K)`."""
+        return self.total() if callable(self.total) else self.total
+
     @classmethod
-    def in_parameters(cls, shape: tuple[int, int], value: float, parameters: Parameters) -> "Gradient":
+    def in_parameters(
+        cls, shape: tuple[int, int], total: float | Callable[[], float], parameters: Parameters
+    ) -> "Gradient":
         """Where there is no gradient in the points, as for sparse ones."""
-        return cls(value, parameters, np.zeros((shape[0], 0)), np.zeros((shape[1], 0)))
+        return cls(total, parameters, np.zeros((shape[0], 0)), np.zeros((shape[1], 0)))
 
 
 class KernelOperator(Entries):
@@ -94,7 +102,22 @@ class KernelOperator(Entries):
 
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         """Differentiate `sum(weights * K)`. An operator that cannot has no parameters."""
-        return Gradient.in_parameters(self.shape, np.nan, {})
+        return Gradient.in_parameters(self.shape, partial(self._weighted_sum, weights), {})
+
+    def _weighted_sum(self, weights: Weights | LocalWeights) -> float:
+        def over_stripe(rows: slice) -> float:
+            if isinstance(weights, LocalWeights):
+                blocks = self.local_blocks(rows, weights.neighbours[rows])
+                return float(np.vdot(weights.blocks(rows, self.dtype).dense(), blocks))
+            total = 0.0
+            for columns, mirror in self.tiles_of(rows):
+                share = float(
+                    np.vdot(weights.tile(rows, columns, self.dtype).dense(), self.tile(rows, columns))
+                )
+                total += 2 * share if mirror else share
+            return total
+
+        return sum(self.engine.map(over_stripe, self.stripes()))
 
     def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Row and column coordinates in which near means correlated, if the kernel has any."""

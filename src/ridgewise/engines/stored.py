@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ridgewise.engines.forwarding import ForwardingOperator
 from ridgewise.engines.operator import READ_COST, KernelOperator
 from ridgewise.engines.resources import Resources
 from ridgewise.engines.tiles import TILE_COLUMNS, TILE_ROWS, Index, spans
@@ -52,13 +53,12 @@ def triangle(rows: int, height: int, dtype: Any) -> list[np.ndarray]:
     return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
 
 
-class StoredOperator(KernelOperator):
+class StoredOperator(ForwardingOperator):
     """Keeps the lower triangle of a symmetric operator's first `rows` rows, and recomputes the rest."""
 
     def __init__(self, source: KernelOperator, rows: int) -> None:
-        self.source, self.engine, self.shape, self.dtype = source, source.engine, source.shape, source.dtype
-        self.symmetric, self.positive_semidefinite = True, source.positive_semidefinite
-        self.cost, self.rounding = READ_COST, source.rounding
+        super().__init__(source)
+        self.cost = READ_COST
         self._rows, self._stripes = rows, triangle(rows, TILE_ROWS, self.dtype)
 
         def fill(stripe: slice) -> None:
@@ -67,16 +67,20 @@ class StoredOperator(KernelOperator):
 
         self.engine.each(fill, spans(rows, TILE_ROWS)[::-1])
 
+    @property
+    def product_cost(self) -> float:
+        return self.cost
+
     def tile(self, rows: Index, columns: Index) -> np.ndarray:
         if isinstance(rows, slice) and isinstance(columns, slice):
             start, stop, _ = rows.indices(self.shape[0])
             end = min((start // TILE_ROWS + 1) * TILE_ROWS, self._rows)
             if max(stop, columns.indices(self.shape[1])[1]) <= end:
                 return self._stripes[start // TILE_ROWS][start % TILE_ROWS :][: stop - start, columns].copy()
-        return self.source.tile(rows, columns)
+        return self.inner.tile(rows, columns)
 
     def product(self, V: np.ndarray) -> np.ndarray:
-        recompute, outputs = self.source.multiplier(V), V.shape[1]
+        recompute, outputs = self.inner.multiplier(V), V.shape[1]
         V = np.array(V, self.dtype, order="C")
         by_output = np.array(V.T, order="C")
         fused = outputs <= 4 and self.engine.compiles(self.shape[0] ** 2 * self.cost)
@@ -99,9 +103,6 @@ class StoredOperator(KernelOperator):
             slice(s.start + self._rows, s.stop + self._rows) for s in rest
         ]
         return self.sum_stripes(multiply, stripes[::-1], outputs)
-
-    def diagonal(self) -> np.ndarray:
-        return self.source.diagonal()
 
 
 def stored(operator: KernelOperator, reserve: float) -> KernelOperator:

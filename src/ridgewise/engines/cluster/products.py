@@ -9,8 +9,9 @@ from distributed import Future
 
 from ridgewise.engines.cluster.scheduler import Cluster
 from ridgewise.engines.engine import Engine
+from ridgewise.engines.forwarding import ForwardingOperator
 from ridgewise.engines.operator import KernelOperator
-from ridgewise.engines.tiles import TILE_ROWS, Index
+from ridgewise.engines.tiles import TILE_ROWS
 from ridgewise.kernels import Kernel, Linear
 
 
@@ -28,46 +29,32 @@ class ClusterEngine(Engine):
         return SpreadOperator(self.cluster, operator) if iterates and not operator.on_device else operator
 
 
-class SpreadOperator(KernelOperator):
+class SpreadOperator(ForwardingOperator):
     """Each worker has all the points of a symmetric operator, and multiplies some of its stripes."""
 
-    on_device = True
-
     def __init__(self, cluster: Cluster, local: KernelOperator) -> None:
-        self.cluster, self.local, self.engine = cluster, local, local.engine
-        self.shape, self.symmetric, self.dtype, self.cost = local.shape, True, local.dtype, local.cost
-        self.positive_semidefinite = local.positive_semidefinite
-        self.rounding, self.smoothness = local.rounding, local.smoothness
+        super().__init__(local)
+        self.cluster = cluster
+        self.on_device = True
 
-    def tile(self, rows: Index, columns: Index) -> np.ndarray:
-        return self.local.tile(rows, columns)
+    @property
+    def product_cost(self) -> float:
+        # Workers multiply by stripes, which always takes the entries.
+        return self.cost
 
-    def diagonal(self) -> np.ndarray:
-        return self.local.diagonal()
-
-    def cross(self, X: Any) -> KernelOperator:
-        return self.local.cross(X)
-
-    def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
-        return self.local.metric()
-
-    def local_blocks(self, rows: Index, neighbours: np.ndarray) -> np.ndarray:
-        return self.local.local_blocks(rows, neighbours)
-
-    def astype(self, dtype: Any) -> KernelOperator:
-        other = self.local.astype(dtype)
-        return self if other is self.local else SpreadOperator(self.cluster, other)
+    def around(self, inner: KernelOperator) -> KernelOperator:
+        return SpreadOperator(self.cluster, inner)
 
     @cached_property
     def _remote(self) -> Future:
-        return self.cluster.share(self.local)
+        return self.cluster.share(self.inner)
 
     @cached_property
     def _shares(self) -> list[list[slice]]:
         """Dealt once, so that the order of sums stays the same when a worker dies."""
         count = max(len(self.cluster.threads()), 2)
         height = int(np.clip(self.shape[0] // (2048 * count), 1, 4)) * TILE_ROWS
-        stripes = self.local.stripes(height)
+        stripes = self.inner.stripes(height)
         # Stripes get shorter, so they are dealt back and forth.
         return [
             stripes[share :: 2 * count] + stripes[2 * count - 1 - share :: 2 * count]

@@ -124,6 +124,10 @@ class DeviceStationary(DeviceElementary, StationaryOperator):
         vectors, room = self.engine.upload(V.T, self.dtype), 8 * self.engine.tile_entries
         return download(torch.stack([fused.product(*self.sides, vector, room) for vector in vectors], dim=1))
 
+    def normal_product(self, V: np.ndarray, weights: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
+        # The host's compiled pass comes first among the bases, and would leave the device idle.
+        return DeviceOperator.normal_product(self, V, weights, Y)
+
     def weighted_slopes(
         self, A: torch.Tensor, B: torch.Tensor, W: torch.Tensor
     ) -> tuple[torch.Tensor, Parameters, torch.Tensor]:

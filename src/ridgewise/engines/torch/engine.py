@@ -35,7 +35,10 @@ class TorchEngine(DeviceResources, Engine):
 
     def operator(self, kernel: Kernel, X: Any, Z: Any = None, dtype: Any = np.float64) -> KernelOperator:
         made: Any = super().operator(kernel, X, Z, dtype)
-        if type(made) in _COMPOSITES and all(part.on_device for part in made.parts):
+        if type(made) not in _COMPOSITES:
+            return made
+        parts = [made.inner] if isinstance(made, MappedOperator) else made.parts
+        if all(part.on_device for part in parts):
             made.__class__ = _COMPOSITES[type(made)]  # a subclass with more methods and no more state
         return made
 

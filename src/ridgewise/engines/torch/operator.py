@@ -93,5 +93,8 @@ class DeviceProduct(ProductOperator, _DeviceComposite):
     pass
 
 
-class DeviceMapped(MappedOperator, _DeviceComposite):
-    pass
+class DeviceMapped(MappedOperator, DeviceOperator):
+    inner: DeviceOperator
+
+    def device_tile(self, rows: Index, columns: Index) -> torch.Tensor:
+        return self.inner.device_tile(rows, columns)
