@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -6,13 +6,17 @@ from reference import STATIONARY, dense_predictions, finite_differences, gram, s
 
 from ridgewise import KernelRidge
 from ridgewise.engines import Engine
-from ridgewise.kernels import Matern
+from ridgewise.kernels import Matern, Sum
 from ridgewise.tuning.descent import Curvature, Point, descend
 from ridgewise.tuning.enlargements import ENLARGEMENTS, starts
 from ridgewise.tuning.losses import ClassificationLoss, regression_loss
-from ridgewise.tuning.objectives import HoldOut, LeaveOneOut, LocalHoldOut, MarginalLikelihood, Task
+from ridgewise.tuning.maps.warp import Warp
+from ridgewise.tuning.objectives import HoldOut, LeaveOneOut, LocalHoldOut, MarginalLikelihood, TuningTask
+from ridgewise.tuning.refiner import Refiner
 from ridgewise.tuning.repeats import find_units
-from ridgewise.tuning.spaces import FAMILIES
+from ridgewise.tuning.schedule import DEFAULT, Trial
+from ridgewise.tuning.search import Search
+from ridgewise.tuning.spaces import FAMILIES, FeatureMap, Prior, part_of
 from ridgewise.tuning.splits import Fold, Plan
 
 ROWS = np.arange(60)
@@ -31,10 +35,12 @@ def make_task(classes=False, features=3):
     X, Y, _, _ = smooth_problem(60, features, outputs=3)
     weights = np.linspace(0.5, 1.5, 60)
     if not classes:
-        return Task(Engine(), X, Y, weights, regression_loss)
+        return TuningTask(Engine(), X, Y, weights, regression_loss)
     indicators = np.eye(3)[Y.argmax(axis=1)]
     prior = indicators.mean(axis=0)
-    return Task(Engine(), X, indicators - prior, weights, ClassificationLoss(prior), is_regression=False)
+    return TuningTask(
+        Engine(), X, indicators - prior, weights, ClassificationLoss(prior), is_regression=False
+    )
 
 
 def jittered(space):
@@ -43,9 +49,9 @@ def jittered(space):
 
 
 def largest_space(task, family):
-    space = replace(starts(task, ROWS, None, can_check=True)[0], family=family)
+    space = replace(starts(task, ROWS, None, can_check=True, schedule=DEFAULT)[0], family=family)
     for enlargement in ENLARGEMENTS:
-        space = space if enlargement.only else enlargement.apply(space, 8000) or space
+        space = space if enlargement.only else enlargement.apply(space, 8000, DEFAULT) or space
     return jittered(space)
 
 
@@ -81,10 +87,61 @@ def test_gradient_of_a_wide_low_rank_metric(family):
     assert_gradient_matches(OBJECTIVES["kfold"](task), space)
 
 
+@pytest.mark.parametrize("enlargement", ENLARGEMENTS, ids=lambda each: each.name)
+def test_gradient_of_each_enlargement_alone(enlargement):
+    task = make_task()
+    task.X[:, 0] = np.sign(task.X[:, 0])  # a column with nothing to warp
+    start = replace(starts(task, ROWS, None, can_check=False, schedule=DEFAULT)[0], family="Matern 3/2")
+    assert_gradient_matches(OBJECTIVES["holdout"](task), jittered(enlargement.apply(start, 8000, DEFAULT)))
+
+
+@dataclass(frozen=True)
+class Amplitude(FeatureMap):
+    order = 15
+
+    @property
+    def priors(self):
+        return {"amplitude": Prior(1.0, 1.0)}
+
+    def apply(self, kernel, blocks):
+        return Sum(kernels=(kernel, Matern()), weights=[np.exp(blocks["amplitude"]), 1.0])
+
+    def pullback(self, kernel, blocks, gradient):
+        return {"amplitude": gradient["weights"][0] * np.exp(blocks["amplitude"])}, part_of(gradient, "k1")
+
+
+def test_a_new_map_composes_between_the_others():
+    task = make_task()
+    space = largest_space(task, "Gaussian").with_map(Amplitude(), amplitude=0.3)
+    assert set(space.priors) == set(space.blocks)
+    assert_gradient_matches(OBJECTIVES["holdout"](task), space)
+
+
+def test_a_map_leaves_with_its_blocks():
+    space = largest_space(make_task(), "Gaussian")
+    unwarped = space.without(Warp)
+    assert unwarped.kernel == space.kernel.kernel
+    assert set(space.blocks) - set(unwarped.blocks) == {"ranks", "bends"}
+
+
+def test_the_schedule_sets_the_evaluations_of_each_stage():
+    schedule = replace(
+        DEFAULT,
+        race_budget=replace(DEFAULT.race_budget, evaluations=2),
+        rank_warps=Trial(()),
+        full_metric=Trial((3,)),
+    )
+    refiner = Refiner(60, np.inf, schedule)
+    plan = Plan.shuffled(60, np.random.default_rng(0))
+    Search(make_task(), plan, refiner, "auto", 1e-3, schedule).coarse(None)
+    stages = [record["stage"] for record in refiner.history]
+    assert [stages.count(name) for name in ("race: Gaussian", "rank warps", "a full metric")] == [2, 0, 3]
+
+
 @pytest.mark.parametrize("kernel", STATIONARY.values(), ids=STATIONARY)
 def test_gradient_around_a_users_kernel(kernel):
     task = make_task()
-    (space,) = starts(task, ROWS, kernel, can_check=True)
+    (space,) = starts(task, ROWS, kernel, can_check=True, schedule=DEFAULT)
     assert space.kernel == kernel
     assert_gradient_matches(OBJECTIVES["holdout"](task), jittered(space))
 
@@ -116,7 +173,10 @@ def test_marginal_likelihood_is_the_gaussian_density_at_its_best_amplitude():
 @pytest.mark.parametrize("rows", [900, 3700])
 def test_single_precision_and_iterative_evaluations_match_double_precision(rows):
     X, y, _, _ = smooth_problem(rows + 300)
-    task, scales = Task(Engine(), X, y[:, None], np.ones(len(y)), regression_loss), np.array([1.0, 2.0, 0.7])
+    task, scales = (
+        TuningTask(Engine(), X, y[:, None], np.ones(len(y)), regression_loss),
+        np.array([1.0, 2.0, 0.7]),
+    )
     scored = np.arange(rows, len(y))
     got = HoldOut(task, [Fold(np.arange(rows), scored)])(Matern(length_scale=scales), 0.05).gradient
 

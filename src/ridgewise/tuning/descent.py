@@ -15,6 +15,16 @@ Detail = TypeVar("Detail")
 
 # Variables are logs, or scaled like them: no step moves one by more than this.
 _LONGEST_STEP = 1.5
+_REMEMBERED_STEPS = 40
+# A step this near a right angle to its change in gradient says nothing reliable about curvature.
+_LEAST_COSINE = 1e-6
+# The shares of a failed step that the next try may take.
+_BACKTRACK_RANGE = (0.1, 0.5)
+
+
+def shortened(step: np.ndarray, longest: float) -> np.ndarray:
+    """The step, scaled down if it would move a variable by more than `longest`."""
+    return step * min(1.0, longest / (np.abs(step).max() + 1e-300))
 
 
 @dataclass(frozen=True)
@@ -33,16 +43,21 @@ class Curvature:
 
     # Sets the first step, before any curvature is known.
     typical: float = 0.05
-    pairs: deque[tuple[np.ndarray, np.ndarray]] = field(default_factory=lambda: deque(maxlen=40))
+    pairs: deque[tuple[np.ndarray, np.ndarray]] = field(
+        default_factory=lambda: deque(maxlen=_REMEMBERED_STEPS)
+    )
 
     def record(self, step: np.ndarray, change: np.ndarray) -> None:
-        if step @ change > 1e-6 * np.linalg.norm(step) * np.linalg.norm(change):
+        """Remember a step, if the loss curved upward along it."""
+        if step @ change > _LEAST_COSINE * np.linalg.norm(step) * np.linalg.norm(change):
             self.pairs.append((step, change))
 
     def direction(self, gradient: np.ndarray) -> np.ndarray:
+        """The quasi-Newton step, by the two-loop recursion."""
         if not self.pairs:
             return -gradient / max(self.typical, 2 * np.abs(gradient).max())
-        direction, shares = -gradient, []
+        direction = -gradient
+        shares = []
         for step, change in reversed(self.pairs):
             shares.append(step @ direction / (step @ change))
             direction = direction - shares[-1] * change
@@ -50,7 +65,7 @@ class Curvature:
         direction = direction * np.sqrt(step @ step / (change @ change))
         for (step, change), share in zip(self.pairs, reversed(shares), strict=True):
             direction = direction + (share - change @ direction / (step @ change)) * step
-        return direction * min(1.0, _LONGEST_STEP / (np.abs(direction).max() + 1e-300))
+        return shortened(direction, _LONGEST_STEP)
 
 
 def descend(
@@ -67,9 +82,12 @@ def descend(
     Stops early after `patience` steps in a row that were expected to gain less than `tolerance`,
     or once `give_up(evaluations used, loss)`.
     """
-    here, direction, small_gains = function(start), None, 0
-    for used in range(1, evaluations if np.isfinite(here.loss) else 0):
-        direction = curvature.direction(here.gradient) if direction is None else direction
+    here = function(start)
+    if not np.isfinite(here.loss):
+        return here
+    direction = curvature.direction(here.gradient)
+    small_gains = 0
+    for used in range(1, evaluations):
         expected = -direction @ here.gradient
         small_gains = small_gains + 1 if expected < tolerance else 0
         if small_gains > patience or not expected > 0 or give_up(used, here.loss):
@@ -78,7 +96,9 @@ def descend(
         if np.isfinite(trial.loss):
             curvature.record(direction, trial.gradient - here.gradient)
         if trial.loss < here.loss:
-            here, direction = trial, None
+            here = trial
+            direction = curvature.direction(here.gradient)
         else:  # to the bottom of the parabola through both ends, within reason
-            direction = direction * np.clip(expected / (2 * (trial.loss - here.loss + expected)), 0.1, 0.5)
+            bottom = expected / (2 * (trial.loss - here.loss + expected))
+            direction = direction * np.clip(bottom, *_BACKTRACK_RANGE)
     return here

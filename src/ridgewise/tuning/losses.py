@@ -9,11 +9,15 @@ import numpy as np
 _PERFECT = 1e-12
 # With squares, a few outliers steer the many hyperparameters. This is nearly as efficient without any.
 _POWER = 1.5
+# Newton's method for the sharpness: its start, its most steps, and the relative step that ends it.
+_USUAL_SHARPNESS = 6.0
+_NEWTON_STEPS = 12
+_NEWTON_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
 class Score:
-    """`slope` is the gradient of `value` in the predictions, and `influence` each row's pull on `value`."""
+    """`slope` is the gradient of `value` in the predictions, and `influence` each row's effect on it."""
 
     value: float
     slope: np.ndarray
@@ -21,12 +25,15 @@ class Score:
 
 
 class Loss(Protocol):
+    """Scores predictions against targets, both (rows, outputs), with a weight per row."""
+
     def __call__(self, predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Score: ...
 
 
 def regression_loss(predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Score:
     """The mean over outputs of the log of a typical error, so that each counts on its own scale."""
-    errors, share = predictions - Y, weights / weights.sum()
+    errors = predictions - Y
+    share = weights / weights.sum()
     squares = errors**2 + _PERFECT
     powers = squares ** (_POWER / 2)
     means = share @ powers
@@ -35,6 +42,7 @@ def regression_loss(predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
+    """Each row of logits as probabilities."""
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 
@@ -49,10 +57,11 @@ class ClassificationLoss:
     prior: np.ndarray
 
     def __call__(self, predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> Score:
-        scores, share = predictions + self.prior, weights / weights.sum()
+        scores = predictions + self.prior
+        share = weights / weights.sum()
         # Smoothing by about one row keeps the best sharpness finite when every row is right.
-        doubt = 1 / (len(Y) + 2)
-        truth = (Y + self.prior) * (1 - doubt) + doubt / Y.shape[1]
+        smoothing = 1 / (len(Y) + 2)
+        truth = (Y + self.prior) * (1 - smoothing) + smoothing / Y.shape[1]
         sharpness = _best_sharpness(scores, truth, share)
         probabilities = softmax(sharpness * scores)
         by_row = -(truth * np.log(probabilities + 1e-300)).sum(axis=1)
@@ -66,13 +75,14 @@ class ClassificationLoss:
 
 def _best_sharpness(scores: np.ndarray, truth: np.ndarray, share: np.ndarray) -> float:
     """Newton's method on a convex function, with steps held to a factor of two."""
-    sharpness, observed = 6.0, share @ np.vecdot(truth, scores)
-    for _ in range(12):
+    sharpness = _USUAL_SHARPNESS
+    observed = share @ np.vecdot(truth, scores)
+    for _ in range(_NEWTON_STEPS):
         weighted = softmax(sharpness * scores) * scores
         mean = weighted.sum(axis=1)
         curvature = share @ (np.vecdot(weighted, scores) - mean**2)
         step = (observed - share @ mean) / (curvature + 1e-300)
         sharpness = float(np.clip(sharpness + step, sharpness / 2, sharpness * 2))
-        if abs(step) < 1e-5 * sharpness:
+        if abs(step) < _NEWTON_TOLERANCE * sharpness:
             break
     return sharpness

@@ -25,10 +25,27 @@ from ridgewise.tuning.splits import Fold
 _METHOD = Method(direct_rows=3500)
 # The relative residual of an iterative solve, beside the ridge: looser ones spoil the ridge's gradient.
 _RESIDUAL = 0.3
+_LOOSEST_RESIDUAL = 3e-4
+# float32 saves time past this many rows, or past this many local models.
+_SINGLE_ROWS = 200
+_SINGLE_LOCAL_MODELS = 500
+# The least ridge, per root of the rows, that hides float32's rounding in a product.
+_PRODUCT_RIDGE = 2e-7
+# A factorisation adds up its rounding, so it needs a larger one. A rough kernel brings some of its own.
+_FACTOR_RIDGE = 1e-5
+_ROUGH_FACTOR_RIDGE = 2e-6
+# A local model rounds like a product over this many rows per neighbour.
+_ROWS_PER_NEIGHBOUR = 5
+# Folds up to this size keep the threads busier one to a thread than all on each in turn.
+_THREAD_FOLD_ROWS = 2000
+_VARIANCE_SAMPLE_ROWS = 100
+_SLOPE_BLOCK_ROWS = 128
+# Keeps the log likelihood of all-zero targets finite.
+_LEAST_AMPLITUDE = 1e-12
 
 
 @dataclass(frozen=True)
-class Task:
+class TuningTask:
     """Encoded rows, targets that are centred and of about unit spread, and weights of mean one."""
 
     engine: Engine
@@ -37,25 +54,20 @@ class Task:
     weights: np.ndarray
     loss: Loss
     is_regression: bool = True
-    # How many copies each row stands for, where new rows will recur too. Tuning only affects the
-    # error at rows that are really new, so there a row is scored once, however often it was seen.
-    copies: np.ndarray | None = None
 
     def prior_variance(self, kernel: Kernel) -> float:
         """About the largest k(x, x), and at least 1. A ridge is small or large only beside that."""
-        sample = self.X[:: len(self.X) // 100 + 1]
+        sample = self.X[:: len(self.X) // _VARIANCE_SAMPLE_ROWS + 1]
         return max(1.0, float(self.engine.operator(kernel, sample).diagonal().max()))
 
-    def emphasis(self, rows: np.ndarray) -> np.ndarray:
-        return self.weights[rows] / (1 if self.copies is None else self.copies[rows])
-
     def score(self, predictions: np.ndarray, rows: np.ndarray) -> Score:
-        return self.loss(predictions, self.Y[rows], self.emphasis(rows))
+        """The weighted loss of predictions for `rows`."""
+        return self.loss(predictions, self.Y[rows], self.weights[rows])
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """`predictions` are for the validation rows, and `watched` for the watched ones, fold by fold."""
+class ObjectiveValue:
+    """A loss and its gradient. A hold-out adds its predictions for the validation and the watched rows."""
 
     loss: float
     gradient: Parameters
@@ -63,20 +75,22 @@ class Evaluation:
     watched: np.ndarray | None = None
 
 
-class Objective(Protocol):
+class TuningObjective(Protocol):
+    """A loss and its gradient, as a function of the kernel and the ridge."""
+
     # The rows that each model is fitted on, and the rows that the loss averages over.
     inner_rows: int
     scored_rows: int
     # Whether the tuned model will be solved by iterating, which a small ridge slows.
     iterates_later: bool
 
-    def __call__(self, kernel: Kernel, alpha: float) -> Evaluation:
+    def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
         """Raises `LinAlgError` where the system is too ill-conditioned to solve."""
 
 
 def _working_precision(rows: int, alpha: float) -> type:
     """float32 where it saves time, unless its rounding would show in errors of `alpha * coefficients`."""
-    return np.float32 if rows > 200 and alpha > 2e-7 * np.sqrt(rows) else np.float64
+    return np.float32 if rows > _SINGLE_ROWS and alpha > _PRODUCT_RIDGE * np.sqrt(rows) else np.float64
 
 
 class HoldOut:
@@ -84,24 +98,27 @@ class HoldOut:
 
     iterates_later = True
 
-    def __init__(self, task: Task, folds: list[Fold]) -> None:
-        self.task, self.folds = task, folds
+    def __init__(self, task: TuningTask, folds: list[Fold]) -> None:
+        self.task = task
+        self.folds = folds
         self.scored = np.concatenate([fold.validation for fold in folds])
-        self.inner_rows, self.scored_rows = max(len(fold.inner) for fold in folds), len(self.scored)
+        self.inner_rows = max(len(fold.inner) for fold in folds)
+        self.scored_rows = len(self.scored)
 
     def _each(self, function: Callable[[int], Result]) -> list[Result]:
-        # Small folds keep the threads busier one to a thread than all on each in turn.
-        engine, numbers = self.task.engine, range(len(self.folds))
-        together = self.inner_rows <= 2000 and len(self.folds) % engine.threads == 0
+        engine = self.task.engine
+        numbers = range(len(self.folds))
+        together = self.inner_rows <= _THREAD_FOLD_ROWS and len(self.folds) % engine.threads == 0
         return list((engine.map if together else map)(function, numbers))
 
     def _models(self, kernel: Kernel, alpha: float) -> list["FoldModel"]:
         return self._each(lambda number: FoldModel(self.task, self.folds[number], kernel, alpha))
 
     def predict(self, kernel: Kernel, alpha: float) -> np.ndarray:
+        """Predictions for the rows `scored`, without the cost of a gradient."""
         return np.vstack([model.predictions for model in self._models(kernel, alpha)])
 
-    def __call__(self, kernel: Kernel, alpha: float) -> Evaluation:
+    def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
         models = self._models(kernel, alpha)
         predictions = np.vstack([model.predictions for model in models])
         score = self.task.score(predictions, self.scored)
@@ -109,12 +126,17 @@ class HoldOut:
         gradient = reduce(
             add_parameters, self._each(lambda number: models[number].hypergradient(slopes[number]))
         )
-        return Evaluation(score.value, gradient, predictions, np.vstack([model.watched for model in models]))
+        return ObjectiveValue(
+            score.value, gradient, predictions, np.vstack([model.watched for model in models])
+        )
 
 
 class FoldModel:
-    def __init__(self, task: Task, fold: Fold, kernel: Kernel, alpha: float) -> None:
-        self.weights, self.alpha = task.weights[fold.inner], alpha
+    """The exact model of a fold's inner rows, with its predictions for the validation and watched rows."""
+
+    def __init__(self, task: TuningTask, fold: Fold, kernel: Kernel, alpha: float) -> None:
+        self.weights = task.weights[fold.inner]
+        self.alpha = alpha
         train = task.engine.operator(kernel, task.X[fold.inner])
         self.train = train.astype(_working_precision(len(fold.inner), alpha))
         system = RidgeSystem(train, alpha / self.weights)
@@ -131,9 +153,8 @@ class FoldModel:
             self.watched = self.train.cross(task.X[fold.watched]).product(self.coefficients)
 
     def _direct(self, system: RidgeSystem) -> DirectSolver:
-        # A factorisation adds up its rounding, so float32 needs a larger ridge there than in a product.
-        # A rough kernel brings some of its own.
-        ridge = (2e-6 if self.train.smoothness < 1 else 1e-5) * np.sqrt(len(self.weights))
+        ridge = _ROUGH_FACTOR_RIDGE if self.train.smoothness < 1 else _FACTOR_RIDGE
+        ridge *= np.sqrt(len(self.weights))
         if self.train.dtype == np.float32 and system.noise.min() > ridge * system.amplitude.max() ** 2:
             solver = DirectSolver(RidgeSystem(self.train, system.noise), checked=False)
             if solver.factor is not None:
@@ -141,9 +162,11 @@ class FoldModel:
         return DirectSolver(system, checked=False)
 
     def solve(self, B: np.ndarray) -> np.ndarray:
-        return self.solver.solve_roughly(B, min(3e-4, _RESIDUAL * self.alpha**0.5))
+        """Solve the fold's system for `B`, as accurately as a gradient needs."""
+        return self.solver.solve_roughly(B, min(_LOOSEST_RESIDUAL, _RESIDUAL * self.alpha**0.5))
 
     def hypergradient(self, slope: np.ndarray) -> Parameters:
+        """The gradient in the kernel and the ridge, of a loss with this `slope` in the predictions."""
         return exact_hypergradient(
             self.train, self.validation, self.weights, self.coefficients, slope, self.solve
         )
@@ -154,10 +177,14 @@ class _OnInverse:
 
     iterates_later = True
 
-    def __init__(self, task: Task, rows: np.ndarray) -> None:
-        self.task, self.rows = task, rows
-        self.inner_rows = self.scored_rows = len(rows)
-        self.X, self.Y, self.weights = task.X[rows], task.Y[rows], task.weights[rows]
+    def __init__(self, task: TuningTask, rows: np.ndarray) -> None:
+        self.task = task
+        self.rows = rows
+        self.inner_rows = len(rows)
+        self.scored_rows = len(rows)
+        self.X = task.X[rows]
+        self.Y = task.Y[rows]
+        self.weights = task.weights[rows]
 
     def loss_and_slope(
         self, factor: Cholesky, inverse: np.ndarray, coefficients: np.ndarray
@@ -166,23 +193,25 @@ class _OnInverse:
         raise NotImplementedError
 
     def factored(self, kernel: Kernel, alpha: float) -> tuple[KernelOperator, Cholesky]:
+        """The rows' kernel matrix, and the factor of their system."""
         operator = self.task.engine.operator(kernel, self.X)
         return operator, Cholesky(self.task.engine, len(self.Y), operator.tile, alpha / self.weights)
 
-    def __call__(self, kernel: Kernel, alpha: float) -> Evaluation:
+    def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
         operator, factor = self.factored(kernel, alpha)
         coefficients = factor.solve(self.Y)
         loss, slope = self.loss_and_slope(factor, factor.inverse(), coefficients)
         in_kernel = (
             operator.astype(_working_precision(len(self.Y), alpha)).contract(Weights(slope)).parameters
         )
-        return Evaluation(loss, in_kernel | {ALPHA: slope.diagonal() @ (1 / self.weights)})
+        return ObjectiveValue(loss, in_kernel | {ALPHA: slope.diagonal() @ (1 / self.weights)})
 
 
 class LeaveOneOut(_OnInverse):
     """Row i, left out, is missed by `coefficients[i] / inverse[i, i]`."""
 
     def predict(self, kernel: Kernel, alpha: float) -> np.ndarray:
+        """Each row's prediction by the model of all the others."""
         factor = self.factored(kernel, alpha)[1]
         root = factor.inverse_root()
         return self.Y - factor.solve(self.Y) / np.vecdot(root, root)[:, None]
@@ -200,7 +229,7 @@ class LeaveOneOut(_OnInverse):
             slope[rows, : rows.stop] -= scaled[rows] @ inverse[:, : rows.stop]
             slope[: rows.start, rows] = slope[rows, : rows.start].T
 
-        self.task.engine.each(subtract, spans(len(slope), 128)[::-1])
+        self.task.engine.each(subtract, spans(len(slope), _SLOPE_BLOCK_ROWS)[::-1])
         return score.value, slope
 
 
@@ -212,8 +241,9 @@ class MarginalLikelihood(_OnInverse):
     ) -> tuple[float, np.ndarray]:
         # A constant output has no amplitude, and would only reward a singular matrix.
         varying = self.Y.any(axis=0) | ~self.Y.any()
-        coefficients, rows = coefficients[:, varying], len(self.Y)
-        amplitude = np.einsum("ij,ij->j", self.Y[:, varying], coefficients) / rows + 1e-12
+        coefficients = coefficients[:, varying]
+        rows = len(self.Y)
+        amplitude = np.einsum("ij,ij->j", self.Y[:, varying], coefficients) / rows + _LEAST_AMPLITUDE
         loss = np.log(amplitude).mean() / 2 + np.log(factor.diagonal()).mean()
         inverse -= (coefficients / (amplitude * len(amplitude))) @ coefficients.T
         inverse /= 2 * rows
@@ -225,24 +255,29 @@ class LocalHoldOut:
 
     iterates_later = False
 
-    def __init__(self, task: Task, scored: np.ndarray, neighbours: np.ndarray, inner_rows: int) -> None:
-        self.task, self.scored = task, scored
-        self.inner_rows, self.scored_rows = inner_rows, len(scored)
+    def __init__(self, task: TuningTask, scored: np.ndarray, neighbours: np.ndarray, inner_rows: int) -> None:
+        self.task = task
+        self.scored = scored
+        self.inner_rows = inner_rows
+        self.scored_rows = len(scored)
         self.used, slots = np.unique(neighbours, return_inverse=True)
-        self.X, self.weights, self.targets = task.X[self.used], task.weights[self.used], task.Y[neighbours]
+        self.X = task.X[self.used]
+        self.weights = task.weights[self.used]
+        self.targets = task.Y[neighbours]
         self.neighbours: np.ndarray = slots.reshape(neighbours.shape)
 
     def first(self, count: int) -> "LocalHoldOut":
+        """The same objective, on only the first `count` scored rows."""
         return LocalHoldOut(
             self.task, self.scored[:count], self.used[self.neighbours[:count]], self.inner_rows
         )
 
-    def __call__(self, kernel: Kernel, alpha: float) -> Evaluation:
-        dtype = (
-            _working_precision(5 * self.neighbours.shape[1], alpha) if len(self.scored) > 500 else np.float64
-        )
+    def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
+        dtype: type = np.float64
+        if len(self.scored) > _SINGLE_LOCAL_MODELS:
+            dtype = _working_precision(_ROWS_PER_NEIGHBOUR * self.neighbours.shape[1], alpha)
         validation = self.task.engine.operator(kernel, self.task.X[self.scored], self.X, dtype)
         kriging = krige(validation, self.neighbours, alpha / self.weights, self.targets)
         score = self.task.score(kriging.mean(self.targets), self.scored)
         gradient = local_hypergradient(validation, self.neighbours, self.weights, kriging, score.slope)
-        return Evaluation(score.value, gradient)
+        return ObjectiveValue(score.value, gradient)

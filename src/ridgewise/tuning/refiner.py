@@ -8,31 +8,14 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ridgewise.tuning.descent import Curvature, Point, descend
+from ridgewise.tuning.descent import Curvature, Point, descend, shortened
 from ridgewise.tuning.hypergradients import ALPHA
-from ridgewise.tuning.objectives import Evaluation, Objective
-from ridgewise.tuning.spaces import Space
+from ridgewise.tuning.objectives import ObjectiveValue, TuningObjective
+from ridgewise.tuning.schedule import Budget, Schedule
+from ridgewise.tuning.spaces import Blocks, Space
 
 log = logging.getLogger("ridgewise")
 SomeSpace = TypeVar("SomeSpace", bound=Space)
-
-# A long length scale with a tiny ridge often fits no better than a shorter one, and iterates far slower.
-# So on large tables a ridge below this much per row pays a toll, in a loss that is the log of the error.
-_EASY_RIDGE, _RIDGE_TOLL = 1e-7, 1e-3
-# A descent with a loss to beat is given up if it has not done so in this many evaluations.
-_TRIAL = 5
-
-
-@dataclass(frozen=True)
-class Budget:
-    """A descent stops after `patience` steps in a row that promise less than `tolerance`."""
-
-    evaluations: int
-    tolerance: float = 4e-4
-    patience: int = 2
-    to_beat: float = np.inf
-    # How far to step on past the last evaluation, unchecked, where one more would cost too much.
-    blind_step: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -41,83 +24,124 @@ class Refined(Generic[SomeSpace]):
 
     space: SomeSpace
     loss: float
-    evaluation: Evaluation | None
+    evaluation: ObjectiveValue | None
     records: list[dict[str, Any]]
 
     def discard(self) -> None:
+        """Mark this descent in the history as one that did not lead to the model."""
         for record in self.records:
             record["kept"] = False
 
 
+class _Coordinates(Generic[SomeSpace]):
+    """The moving blocks of a space as one vector, in units of their typical steps."""
+
+    def __init__(self, start: SomeSpace, only: Sequence[str] | None, scored_rows: int) -> None:
+        self.start = start
+        self.names = [name for name in start.blocks if only is None or name in only]
+        self.sizes = [start.blocks[name].size for name in self.names]
+        priors = start.priors
+        std, self.step = np.repeat([priors[name] for name in self.names], self.sizes, axis=0).T
+        # The loss is a mean over the scored rows, so the prior is shared out among them.
+        self.precision = 1 / (std**2 * scored_rows)
+        # The fixed blocks' prior counts too, so that losses compare between descents.
+        fixed = [block / priors[name].std for name, block in start.blocks.items() if name not in self.names]
+        self.fixed_squares = sum(np.sum(block**2) for block in fixed) / scored_rows
+
+    def flat(self, blocks: Blocks) -> np.ndarray:
+        return np.concatenate([np.ravel(blocks[name]) for name in self.names])
+
+    def space_at(self, position: np.ndarray) -> SomeSpace:
+        pieces = zip(self.names, np.split(position * self.step, np.cumsum(self.sizes)[:-1]), strict=True)
+        blocks = {name: piece.reshape(self.start.blocks[name].shape) for name, piece in pieces}
+        return self.start.with_blocks(**blocks)
+
+    def prior_at(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative log prior per scored row, and its gradient in the flattened blocks."""
+        values = position * self.step
+        return (self.precision @ values**2 + self.fixed_squares) / 2, self.precision * values
+
+
 class Refiner:
-    def __init__(self, rows: int, deadline: float) -> None:
-        self.easy_ridge, self.deadline = _EASY_RIDGE * rows * (rows > 5000), deadline
+    """Descends for a table of `rows` rows, until `deadline` on the clock of `time.monotonic`.
+
+    `history` gets one record per evaluation.
+    """
+
+    def __init__(self, rows: int, deadline: float, schedule: Schedule) -> None:
+        self.deadline = deadline
+        self.schedule = schedule
         self.history: list[dict[str, Any]] = []
+        self._easy_ridge = schedule.easy_ridge_per_row * rows if rows > schedule.penalised_rows else 0.0
 
     @property
     def out_of_time(self) -> bool:
+        """Whether the deadline has passed."""
         return time.monotonic() > self.deadline
 
-    def __call__(
+    def _ridge_penalty(self, objective: TuningObjective, alpha: float) -> tuple[float, float]:
+        """The penalty on a ridge that would slow the final solve, and its derivative in the ridge."""
+        if not objective.iterates_later or alpha >= self._easy_ridge:
+            return 0.0, 0.0
+        shortfall = np.log(self._easy_ridge / alpha)
+        weight = self.schedule.ridge_penalty
+        return weight * shortfall**2, -2 * weight * shortfall / alpha
+
+    def refine(
         self,
         stage: str,
         start: SomeSpace,
-        objective: Objective,
+        objective: TuningObjective,
         budget: Budget,
+        *,
         only: Sequence[str] | None = None,
         curvature: Curvature | None = None,
+        to_beat: float = np.inf,
+        extrapolation: float = 0.0,
     ) -> Refined[SomeSpace]:
-        """Descend in the blocks `only`, or in all. Past the deadline it evaluates only the start."""
-        names = [name for name in start.blocks if only is None or name in only]
-        sizes = [start.blocks[name].size for name in names]
-        std, step = np.repeat([start.prior(name) for name in names], sizes, axis=0).T
-        strength, records = 1 / (std**2 * objective.scored_rows), []
-        # The fixed blocks' prior counts too, so that losses compare between descents.
-        fixed = sum(
-            np.sum((start.blocks[name] / start.prior(name).std) ** 2)
-            for name in start.blocks
-            if name not in names
-        )
+        """Descend in the blocks `only`, or in all. Past the deadline it evaluates only the start.
 
-        def flat(blocks: dict[str, Any]) -> np.ndarray:
-            return np.concatenate([np.ravel(blocks[name]) for name in names])
+        It adds what it learns to `curvature`, and gives up if it does not soon get below `to_beat`.
+        Where one more evaluation would cost too much, it ends with an unchecked step of at most
+        `extrapolation`.
+        """
+        coordinates = _Coordinates(start, only, objective.scored_rows)
+        curvature = curvature or Curvature()
+        records: list[dict[str, Any]] = []
 
-        def space_at(position: np.ndarray) -> SomeSpace:
-            pieces = zip(names, np.split(position * step, np.cumsum(sizes)[:-1]), strict=True)
-            return start.with_blocks(
-                **{name: each.reshape(start.blocks[name].shape) for name, each in pieces}
-            )
-
-        def evaluate(position: np.ndarray) -> Point[Evaluation | None]:
-            space, values = space_at(position), position * step
+        def evaluate(position: np.ndarray) -> Point[ObjectiveValue | None]:
+            space = coordinates.space_at(position)
             try:
                 result = objective(space.kernel, space.alpha)
             except np.linalg.LinAlgError:
                 return Point(position, np.inf, position, None)
-            record = {"stage": stage, "rows": objective.inner_rows, "loss": float(np.exp(result.loss))}
-            records.append(record | {"alpha": space.alpha, "kept": True})
-            shortfall = np.log(max(self.easy_ridge / space.alpha, 1)) * objective.iterates_later
-            in_alpha = np.sum(result.gradient[ALPHA]) - 2 * _RIDGE_TOLL * shortfall / space.alpha
-            gradient = flat(space.pullback(result.gradient | {ALPHA: in_alpha})) + strength * values
-            loss = (
-                result.loss
-                + (strength @ values**2 + fixed / objective.scored_rows) / 2
-                + _RIDGE_TOLL * shortfall**2
+            records.append(
+                {
+                    "stage": stage,
+                    "rows": objective.inner_rows,
+                    "loss": float(np.exp(result.loss)),
+                    "alpha": space.alpha,
+                    "kept": True,
+                }
             )
+            prior, prior_gradient = coordinates.prior_at(position)
+            penalty, penalty_slope = self._ridge_penalty(objective, space.alpha)
+            in_alpha = np.sum(result.gradient[ALPHA]) + penalty_slope
+            gradient = coordinates.flat(space.pullback(result.gradient | {ALPHA: in_alpha})) + prior_gradient
+            loss = result.loss + prior + penalty
             usable = np.isfinite(loss) and np.isfinite(gradient).all()
-            return Point(position, loss if usable else np.inf, gradient * step, result)
+            return Point(position, loss if usable else np.inf, gradient * coordinates.step, result)
 
         def give_up(used: int, loss: float) -> bool:
-            return self.out_of_time or (used >= _TRIAL and loss > budget.to_beat)
+            return self.out_of_time or (used >= self.schedule.grace_evaluations and loss > to_beat)
 
-        limits = budget.evaluations, budget.tolerance, budget.patience
-        curvature = curvature or Curvature()
-        best = descend(evaluate, flat(start.blocks) / step, curvature, *limits, give_up)
-        onward = np.zeros(len(step))
-        if budget.blind_step and np.isfinite(best.loss):
-            onward = curvature.direction(best.gradient)
-            onward *= min(1.0, budget.blind_step / (np.abs(onward).max() + 1e-300))
-        space, evaluation = space_at(best.position + onward), best.detail
+        origin = coordinates.flat(start.blocks) / coordinates.step
+        best = descend(
+            evaluate, origin, curvature, budget.evaluations, budget.tolerance, budget.patience, give_up
+        )
+        end = best.position
+        if extrapolation and np.isfinite(best.loss):
+            end = end + shortened(curvature.direction(best.gradient), extrapolation)
         self.history += records
         log.debug("%s: %d evaluations on %d rows", stage, len(records), objective.inner_rows)
-        return Refined(space, best.loss, evaluation, records)
+        return Refined(coordinates.space_at(end), best.loss, best.detail, records)

@@ -1,7 +1,7 @@
 """The search for a kernel and a ridge, from few rows and few parameters to many."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,34 +9,32 @@ from ridgewise.engines.operator import ROUNDING
 from ridgewise.kernels import Kernel
 from ridgewise.tuning.descent import Curvature
 from ridgewise.tuning.enlargements import ENLARGEMENTS, Enlargement, starts
-from ridgewise.tuning.objectives import Evaluation, HoldOut, LeaveOneOut, MarginalLikelihood, Objective, Task
-from ridgewise.tuning.refiner import Budget, Refined, Refiner, SomeSpace, log
+from ridgewise.tuning.objectives import (
+    HoldOut,
+    LeaveOneOut,
+    MarginalLikelihood,
+    ObjectiveValue,
+    TuningObjective,
+    TuningTask,
+)
+from ridgewise.tuning.refiner import Refined, Refiner, SomeSpace, log
+from ridgewise.tuning.schedule import Budget, Level, Schedule
 from ridgewise.tuning.spaces import Space, Tabular
 from ridgewise.tuning.splits import Plan
 
-# Up to this many tuning rows, the default objective uses the inverse of their whole matrix.
-_SMALL = 1200
-_JUDGE_ROWS, _STEPPING_ROWS = 2500, 10_000
-_OVERALL = ("ridge", "scale", "second_weight", "second_scale")
-
-
-@dataclass(frozen=True)
-class Level:
-    """How much data a stage looks at: rows in each inner set, rows scored, and inner sets."""
-
-    inner: int
-    scored: int
-    folds: int
-    # The rows of an objective that inverts their matrix.
-    inverted: int
-
-
-_RACE, _COARSE, _FINE = Level(400, 1400, 2, 250), Level(1000, 8000, 2, _SMALL), Level(2500, 10_000, 1, 3000)
+# For the estimate of the final solve's rounding: its safety factor, and the most that one weight counts.
+_ROUNDING_SAFETY = 8
+_HEAVIEST_WEIGHT = 100
+# A smaller tol than this must not buy its certificate with a worse model.
+_TIGHTEST_TOL = 1e-5
+# The range of the ridge's floor, beside the prior variance.
+_LOWEST_FLOOR_PER_ROW = 1e-12
+_HIGHEST_FLOOR = 0.01
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A loss on the check rows, and each row's pull on it."""
+    """A loss on the check rows, and each row's influence on it."""
 
     loss: float
     influence: np.ndarray
@@ -48,52 +46,84 @@ class Verdict:
 
 
 class Search:
-    def __init__(self, task: Task, plan: Plan, refine: Refiner, objective: str, tol: float) -> None:
-        self.task, self.plan, self.refine, self.tol = task, plan, refine, tol
-        self.small = plan.exchangeable and plan.inner_rows <= _SMALL
+    """The stages of a search: call `coarse`, `fine` and `finish`, each on the result of the last.
+
+    `objective` is "auto", "holdout", "kfold", "loo" or "marginal_likelihood". The ridge is kept large
+    enough for the final solve to be certified to `tol`.
+    """
+
+    def __init__(
+        self, task: TuningTask, plan: Plan, refiner: Refiner, objective: str, tol: float, schedule: Schedule
+    ) -> None:
+        self.task = task
+        self.plan = plan
+        self.refiner = refiner
+        self.tol = tol
+        self.schedule = schedule
+        self.small = plan.exchangeable and plan.inner_rows <= schedule.small_rows
         self.can_check = len(plan.check) > 0
-        default = "kfold" if not self.small else "marginal_likelihood" if task.is_regression else "loo"
-        self.kind = default if objective == "auto" else objective
+        self.kind = self._default_kind() if objective == "auto" else objective
         # Of the last descent in all the variables of the space that is being kept.
         self._curvature = Curvature()
 
-    def objective(self, level: Level, rows: np.ndarray | None = None) -> Objective:
+    def _default_kind(self) -> str:
+        if not self.small:
+            return "kfold"
+        return "marginal_likelihood" if self.task.is_regression else "loo"
+
+    def _is_scarce(self, level: Level) -> bool:
+        """Whether the rows are too few for two disjoint inner sets."""
+        return self.plan.inner_rows < 2 * level.inner
+
+    def objective(self, level: Level, rows: np.ndarray | None = None) -> TuningObjective:
+        """The objective at a level. One that inverts a matrix does so for `rows`, if they are given."""
+        schedule = self.schedule
         if self.kind in ("loo", "marginal_likelihood"):
             pool = self.plan.parts[0].inner[: level.inverted] if rows is None else rows
             return (LeaveOneOut if self.kind == "loo" else MarginalLikelihood)(self.task, pool)
-        # Where rows are short, four folds give each inner set most of them, and still score them all.
-        count = level.folds if self.plan.inner_rows >= 2 * level.inner else 4
-        # Wide tables score fewer rows, as each costs more.
-        scored = int(level.scored * np.clip(17 / self.task.X.shape[1], 0.35, 1))
-        folds = self.plan.tuning_folds(level.inner, scored, 1 if self.kind == "holdout" else count)
-        return HoldOut(self.task, folds)
+        if self.kind == "holdout":
+            folds = 1
+        elif self._is_scarce(level):
+            folds = schedule.scarce_folds
+        else:
+            folds = level.folds
+        share = np.clip(schedule.fully_scored_features / self.task.X.shape[1], schedule.least_scored_share, 1)
+        return HoldOut(self.task, self.plan.tuning_folds(level.inner, int(level.scored * share), folds))
 
-    def verdict(self, space: Space, rows: int = _JUDGE_ROWS) -> Verdict:
-        judge = HoldOut(self.task, self.plan.check_folds(rows))
+    def verdict(self, space: Space, rows: int | None = None) -> Verdict:
+        """Score the check rows with a model of `rows` rows: by default, the schedule's `judge_rows`."""
+        judge = HoldOut(self.task, self.plan.check_folds(rows or self.schedule.judge_rows))
         try:
             score = self.task.score(judge.predict(space.kernel, space.alpha), judge.scored)
         except np.linalg.LinAlgError:
             return Verdict(np.inf, np.ones(judge.scored_rows))
-        weights = self.task.emphasis(judge.scored)
+        weights = self.task.weights[judge.scored]
         return Verdict(score.value, (score.influence - score.influence.mean()) * weights / weights.mean())
 
     def _certifiable(self, refined: Refined[SomeSpace]) -> SomeSpace:
         """Hold the ridge where the final solve's rounding, about `noise |weights| / ridge^1.5`, meets tol."""
-        weights, noise = np.minimum(self.task.weights, 100), np.exp(min(refined.loss, 0.0))
-        rounding = 8 * ROUNDING * noise * np.sqrt(len(weights) * (weights @ weights))
-        # A very small tol must not buy its certificate with a worse model.
-        floor = np.clip((rounding / max(self.tol, 1e-5)) ** (2 / 3), 1e-12 * len(weights), 0.01)
+        weights = np.minimum(self.task.weights, _HEAVIEST_WEIGHT)
+        noise = np.exp(min(refined.loss, 0.0))
+        rounding = _ROUNDING_SAFETY * ROUNDING * noise * np.sqrt(len(weights) * (weights @ weights))
+        floor = (rounding / max(self.tol, _TIGHTEST_TOL)) ** (2 / 3)
+        floor = np.clip(floor, _LOWEST_FLOOR_PER_ROW * len(weights), _HIGHEST_FLOOR)
         floor *= self.task.prior_variance(refined.space.kernel)
         return refined.space.with_floor(float(floor))
 
     def race(
-        self, stage: str, runners: Sequence[Space], objective: Objective, only: Sequence[str] | None = None
+        self,
+        stage: str,
+        candidates: Sequence[Space],
+        objective: TuningObjective,
+        only: Sequence[str] | None = None,
     ) -> Refined:
+        """Tune each candidate briefly, and keep the best. The first is evaluated even past the deadline."""
         results: list[Refined] = []
-        for runner in runners:
-            if not (results and self.refine.out_of_time):
-                name = f"{stage}: {runner.family}" if isinstance(runner, Tabular) else stage
-                results.append(self.refine(name, runner, objective, Budget(9), only))
+        for space in candidates:
+            name = f"{stage}: {space.family}" if isinstance(space, Tabular) else stage
+            results.append(self.refiner.refine(name, space, objective, self.schedule.race_budget, only=only))
+            if self.refiner.out_of_time:
+                break
         winner = min(results, key=lambda result: result.loss)
         for result in results:
             if result is not winner:
@@ -101,88 +131,132 @@ class Search:
         return winner
 
     def coarse(self, kernel: Kernel | None, enlargements: Sequence[Enlargement] = ENLARGEMENTS) -> Space:
-        """The best form of kernel, tuned on about a thousand rows."""
+        """The best form of kernel, or the user's `kernel`, tuned at the coarse level."""
         log.info("Racing kernel families")
-        runners = starts(self.task, self.plan.parts[0].inner[:5000], kernel, self.can_check)
-        space, objective = (
-            self._certifiable(self.race("race", runners, self.objective(_RACE))),
-            self.objective(_COARSE),
-        )
+        schedule = self.schedule
+        sample = self.plan.parts[0].inner[: schedule.sample_rows]
+        candidates = starts(self.task, sample, kernel, self.can_check, schedule)
+        space = self._certifiable(self.race("race", candidates, self.objective(schedule.race_level)))
+        objective = self.objective(schedule.coarse_level)
         grows = isinstance(space, Tabular) and self.can_check
-        kept = self.refine("start", space, objective, Budget(8 if grows else 40), curvature=self._curvature)
-        if not grows:
-            return self._certifiable(kept)
-        verdict, families = self.verdict(kept.space), {kept.space.family}
+        budget = schedule.start_budget if grows else schedule.fixed_form_budget
+        kept = self.refiner.refine("start", space, objective, budget, curvature=self._curvature)
+        if grows:
+            kept = self._enlarged(kept, enlargements, objective)
+        return self._certifiable(kept)
+
+    def _enlarged(
+        self, kept: Refined[Tabular], enlargements: Sequence[Enlargement], objective: TuningObjective
+    ) -> Refined[Tabular]:
+        """Try each enlargement in turn, on the best model so far."""
+        verdict = self.verdict(kept.space)
+        families = {kept.space.family}
         for enlargement in enlargements:
-            larger = enlargement.apply(self._certifiable(kept), objective.scored_rows)
-            if larger is None or self.refine.out_of_time:
+            if self.refiner.out_of_time:
+                break
+            larger = enlargement.apply(self._certifiable(kept), objective.scored_rows, self.schedule)
+            if larger is None:
                 continue
-            # No family is tried twice, and nothing with nearly as many new variables as there are rows.
-            crowded = larger.size - kept.space.size > 0.75 * objective.scored_rows
-            if crowded or (enlargement.only and larger.family in families):
+            if larger.size - kept.space.size > self.schedule.variables_per_row * objective.scored_rows:
+                continue
+            # No family is tried twice.
+            if larger.family != kept.space.family and larger.family in families:
                 continue
             families.add(larger.family)
             kept, verdict = self._tried(enlargement, larger, objective, kept, verdict)
-        return self._certifiable(kept)
+        return kept
 
     def _tried(
-        self, enlargement: Enlargement, larger: Tabular, objective: Objective, kept: Refined, verdict: Verdict
-    ) -> tuple[Refined, Verdict]:
-        """Tune the larger model in legs, for as long as each leaves the check rows better off."""
+        self,
+        enlargement: Enlargement,
+        larger: Tabular,
+        objective: TuningObjective,
+        kept: Refined[Tabular],
+        verdict: Verdict,
+    ) -> tuple[Refined[Tabular], Verdict]:
+        """Tune the larger model in rounds, for as long as each leaves the check rows better off."""
         log.info("Trying %s", enlargement.name)
-        # On a small table the priors do most of the guarding, and a few check rows prove little.
-        margin, confidence = (0.002, 0.0) if self.small else (enlargement.margin, 0.7)
-        promised, curvature = kept.loss - enlargement.promise, Curvature()
-        legs: list[Refined] = []
-        best, best_verdict = kept, verdict
-        for evaluations in enlargement.legs:
-            budget = Budget(evaluations, to_beat=np.inf if self.small else promised)
-            legs.append(self.refine(enlargement.name, larger, objective, budget, enlargement.only, curvature))
-            judged = (
-                self.verdict(legs[-1].space)
-                if legs[-1].loss < promised
-                else Verdict(np.inf, verdict.influence)
+        schedule = self.schedule
+        trial = enlargement.trial(schedule)
+        margin = schedule.small_margin if self.small else trial.margin
+        confidence = schedule.small_confidence if self.small else schedule.confidence
+        required_loss = kept.loss - trial.required_gain
+        curvature = Curvature()
+        rounds: list[Refined[Tabular]] = []
+        best = kept
+        best_verdict = verdict
+        for evaluations in trial.rounds:
+            latest = self.refiner.refine(
+                enlargement.name,
+                larger,
+                objective,
+                Budget(evaluations, trial.tolerance, trial.patience),
+                only=enlargement.only,
+                curvature=curvature,
+                to_beat=np.inf if self.small else required_loss,
             )
-            if judged.loss > verdict.loss or best_verdict.beats(judged, 0.0, 1.0):
+            rounds.append(latest)
+            if not latest.loss < required_loss:
                 break
-            improving = judged.loss < best_verdict.loss and len(legs[-1].records) == evaluations
+            judged = self.verdict(latest.space)
+            if judged.loss > verdict.loss or best_verdict.beats(judged, 0.0, schedule.setback_confidence):
+                break
+            improving = judged.loss < best_verdict.loss and len(latest.records) == evaluations
             if judged.beats(verdict, margin, confidence):
-                best, best_verdict = legs[-1], judged
-            if self.refine.out_of_time or not improving:
+                best = latest
+                best_verdict = judged
+            if self.refiner.out_of_time or not improving:
                 break
-            larger = legs[-1].space
-        while legs and legs[-1] is not best:
-            legs.pop().discard()
-        if legs and not enlargement.only:
+            larger = latest.space
+        while rounds and rounds[-1] is not best:
+            rounds.pop().discard()
+        if rounds and enlargement.only is None:
             self._curvature = curvature
         return best, best_verdict
 
     def fine(self, space: Space) -> Space:
-        if self.refine.out_of_time:
+        """Tune every block at the fine level. A small table uses all its rows, even those set aside."""
+        if self.refiner.out_of_time:
             return space
         log.info("Refining on more rows")
-        objective = self.objective(_FINE, np.arange(len(self.task.Y)) if self.small else None)
-        budget = (
-            Budget(20) if self.small else Budget(8 if self.plan.inner_rows >= 2 * _FINE.inner else 6, 1e-3, 1)
-        )
-        return self._certifiable(
-            self.refine("more rows", space, objective, budget, curvature=self._curvature)
-        )
+        schedule = self.schedule
+        objective = self.objective(schedule.fine_level, np.arange(len(self.task.Y)) if self.small else None)
+        if self.small:
+            budget = schedule.small_fine_budget
+        elif self._is_scarce(schedule.fine_level):
+            budget = schedule.scarce_fine_budget
+        else:
+            budget = schedule.fine_budget
+        refined = self.refiner.refine("more rows", space, objective, budget, curvature=self._curvature)
+        return self._certifiable(refined)
 
-    def finish(self, space: Space, rows: int | None = None) -> tuple[Space, Evaluation | None]:
-        """Fit the ridge and the overall scale at full density, and predict the rows that were set aside."""
+    def finish(self, space: Space, rows: int | None = None) -> tuple[Space, ObjectiveValue | None]:
+        """Fit the ridge and the overall scale at full density, and predict the rows that were set aside.
+
+        `rows` limits that density. Without check rows nothing changes, and there are no predictions.
+        """
         if not self.can_check:
             return space, None
         log.info("Fitting the ridge to all rows")
-        rows, known = min(rows or self.plan.inner_rows, self.plan.inner_rows), _FINE.inner
-        curvature = Curvature(typical=1.5)
-        # An evaluation costs the square of its rows, so a large table takes most of its steps on fewer.
-        for size in (_STEPPING_ROWS, rows) if rows > 1.5 * _STEPPING_ROWS else (rows,):
-            folds = self.plan.check_folds(_JUDGE_ROWS if self.refine.out_of_time else size, watch=True)
+        schedule = self.schedule
+        rows = min(rows or self.plan.inner_rows, self.plan.inner_rows)
+        sizes = (schedule.stepping_rows, rows) if rows > schedule.large_rows else (rows,)
+        last_size = schedule.fine_level.inner
+        curvature = Curvature(typical=schedule.final_curvature)
+        for size in sizes:
+            inner = schedule.judge_rows if self.refiner.out_of_time else size
             # The further the last level was from this density, the more there is to correct.
-            doublings, known = float(np.clip(np.log2(size / known), 0, 2)), size
-            steps = 1 if size > 1.5 * _STEPPING_ROWS else max(1, int(doublings))
-            budget = Budget(steps, 4e-3, 0, blind_step=0.1 * doublings)
-            result = self.refine("all rows", space, HoldOut(self.task, folds), budget, _OVERALL, curvature)
+            doublings = float(np.clip(np.log2(size / last_size), 0, schedule.final_budget.evaluations))
+            evaluations = 1 if size > schedule.large_rows else max(1, int(doublings))
+            result = self.refiner.refine(
+                "all rows",
+                space,
+                HoldOut(self.task, self.plan.check_folds(inner, watch=True)),
+                replace(schedule.final_budget, evaluations=evaluations),
+                only=space.overall,
+                curvature=curvature,
+                extrapolation=schedule.extrapolation * doublings,
+            )
             space = result.space
-        return result.space, result.evaluation
+            last_size = size
+        return space, result.evaluation

@@ -1,15 +1,17 @@
 """Search spaces: from named blocks of unconstrained variables to a kernel and a ridge."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ridgewise.kernels import Gaussian, Kernel, Laplacian, Matern, Sum, Warped
+from ridgewise.kernels import Gaussian, Kernel, Laplacian, Matern
 from ridgewise.kernels.base import Parameters
 from ridgewise.tuning.hypergradients import ALPHA
-from ridgewise.tuning.warps import Knots
+
+# Variables, or a gradient in them, by the name of their block.
+Blocks = dict[str, Any]
 
 # From smooth to rough.
 FAMILIES: dict[str, Kernel] = {
@@ -27,167 +29,148 @@ class Prior(NamedTuple):
     std: float
     step: float
 
+    def per_column(self, features: int) -> "Prior":
+        """Narrowed for a block with a variable per column: the more there are, the less rows say of each."""
+        return Prior(self.std * min(1.0, (_UNCROWDED_FEATURES / features) ** 0.5), self.step)
+
+
+_UNCROWDED_FEATURES = 32
+_RIDGE_PRIOR = Prior(6.0, 3.0)
+SCALE_PRIOR = Prior(2.0, 0.8)
+# The blocks that every space has.
+RIDGE_AND_SCALE = ("ridge", "scale")
+LOWEST_FLOOR = 1e-10
+# How far the ridge is above its floor where its block is zero.
+_USUAL_RIDGE = 0.03
+
 
 @dataclass(frozen=True, kw_only=True)
 class Space(ABC):
     """A point of a search. The ridge stays above `floor`."""
 
     blocks: dict[str, np.ndarray]
-    floor: float = 1e-10
+    floor: float = LOWEST_FLOOR
 
     def with_blocks(self, **blocks: Any) -> Self:
-        return replace(
-            self, blocks=self.blocks | {name: np.asarray(each, float) for name, each in blocks.items()}
-        )
-
-    def without(self, *names: str) -> Self:
-        return replace(self, blocks={name: block for name, block in self.blocks.items() if name not in names})
+        """A copy with these blocks added or replaced."""
+        arrays = {name: np.asarray(block, float) for name, block in blocks.items()}
+        return replace(self, blocks=self.blocks | arrays)
 
     def with_floor(self, floor: float) -> Self:
+        """A copy with another floor, and the same ridge unless that is too near the floor to move."""
         above = max(self.alpha - floor, floor / 3)
-        return replace(self, floor=floor).with_blocks(ridge=np.log(above / 0.03))
+        return replace(self, floor=floor).with_blocks(ridge=np.log(above / _USUAL_RIDGE))
 
     @property
     def size(self) -> int:
+        """The number of variables."""
         return sum(block.size for block in self.blocks.values())
 
     @property
     def alpha(self) -> float:
-        return self.floor + 0.03 * float(np.exp(self.blocks["ridge"]))
-
-    def prior(self, name: str) -> Prior:
-        return _PRIORS.get(name, Prior(3.0, 1.0))
+        """The ridge."""
+        return self.floor + _USUAL_RIDGE * float(np.exp(self.blocks["ridge"]))
 
     @property
     @abstractmethod
-    def kernel(self) -> Kernel: ...
+    def kernel(self) -> Kernel:
+        """The kernel at this point."""
 
-    def pullback(self, gradient: Parameters) -> dict[str, Any]:
+    @property
+    def overall(self) -> tuple[str, ...]:
+        """The few blocks whose best values depend on the density of the rows."""
+        return RIDGE_AND_SCALE
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """The prior of each block."""
+        return {"ridge": _RIDGE_PRIOR}
+
+    def pullback(self, gradient: Parameters) -> Blocks:
         """A gradient in the kernel's parameters and the ridge, as one in the blocks."""
         return {"ridge": np.sum(gradient[ALPHA]) * (self.alpha - self.floor)}
 
 
-_PRIORS = {
-    "ridge": Prior(6.0, 3.0),
-    "scale": Prior(2.0, 0.8),
-    "axes": Prior(1.5, 1.0),
-    "mix": Prior(0.3, 0.5),
-    "ranks": Prior(0.5, 0.7),
-    "bends": Prior(0.4, 2.0),
-    "second_weight": Prior(4.0, 3.0),
-    "second_scale": Prior(2.0, 1.0),
-    "second_axes": Prior(1.5, 1.5),
-}
+class FeatureMap(ABC):
+    """One differentiable step from a kernel to a richer one, set by some of a space's blocks.
+
+    To add one, subclass this in a file under `maps/`, write there a function that starts it with
+    `Tabular.with_map`, and list that function in `ENLARGEMENTS`.
+    """
+
+    # Maps apply to the kernel in ascending order, so the highest is the first that a row passes through.
+    order: ClassVar[int]
+    # Its share of `Space.overall`, beside the ridge and the scale.
+    overall: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    @abstractmethod
+    def priors(self) -> dict[str, Prior]:
+        """The prior of every block that it can have."""
+
+    @abstractmethod
+    def apply(self, kernel: Kernel, blocks: Blocks) -> Kernel:
+        """The richer kernel."""
+
+    @abstractmethod
+    def pullback(self, kernel: Kernel, blocks: Blocks, gradient: Parameters) -> tuple[Blocks, Parameters]:
+        """A gradient in the parameters of `apply(kernel, blocks)`, as ones in the blocks and in `kernel`."""
+
+
+def part_of(gradient: Parameters, part: str) -> Parameters:
+    """The gradient in one part of a composite kernel, under that part's own parameter names."""
+    prefix = f"{part}__"
+    return {name.removeprefix(prefix): slope for name, slope in gradient.items() if name.startswith(prefix)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tabular(Space):
-    """A warp of each column, then a kernel with its own metric, plus a Laplacian with length scales only.
-
-    A part exists if its block does. `mix` is square for a full metric, or tall for a low-rank one.
-    """
+    """A kernel of one of the `FAMILIES`, under a composition of feature maps."""
 
     family: str
-    knots: Knots
-    # The inverse length scale at which typical pairs of rows are one length scale apart.
-    unit: float
+    # The rows that a new map takes its start from.
+    sample: np.ndarray = field(repr=False)
+    maps: tuple[FeatureMap, ...] = ()
 
     @property
     def features(self) -> int:
-        return len(self.knots.positions)
+        """The number of columns."""
+        return self.sample.shape[1]
 
-    def prior(self, name: str) -> Prior:
-        # The more length scales there are, the less the rows can say about each.
-        usual, crowding = super().prior(name), min(1.0, (32 / self.features) ** 0.5)
-        return Prior(usual.std * crowding, usual.step) if name.endswith(("axes", "ranks")) else usual
+    def with_map(self, feature_map: FeatureMap, **blocks: Any) -> Self:
+        """A copy with this map, in place of any other of its class, and with these blocks."""
+        others = [each for each in self.maps if type(each) is not type(feature_map)]
+        maps = sorted([*others, feature_map], key=lambda each: each.order)
+        return replace(self, maps=tuple(maps)).with_blocks(**blocks)
 
-    def _inverse_scales(self, prefix: str = "") -> np.ndarray:
-        # An L1 distance grows with the number of features, a Euclidean one with its root.
-        unit = self.unit / np.sqrt(self.features) if prefix or self.family == "Laplacian" else self.unit
-        axes = self.blocks.get(prefix + "axes", np.zeros(self.features))
-        return unit * np.exp(self.blocks[prefix + "scale"] + axes)
+    def without(self, kind: type[FeatureMap]) -> Self:
+        """A copy without the map of this class, and without its blocks."""
+        rest = replace(self, maps=tuple(each for each in self.maps if not isinstance(each, kind)))
+        return replace(rest, blocks={name: each for name, each in self.blocks.items() if name in rest.priors})
 
-    def _terms(self) -> list[Kernel]:
-        scales, mix = self._inverse_scales(), self.blocks.get("mix")
-        metric: Parameters = {"length_scale": 1 / scales}
-        if mix is not None and mix.shape[1] == len(mix):
-            metric = {"length_scale": None, "matrix": scales[:, None] * (np.eye(len(mix)) + mix)}
-        elif mix is not None:
-            metric["matrix"] = scales[:, None] * mix
-        terms = [FAMILIES[self.family].with_params(**metric)]
-        if "second_weight" in self.blocks:
-            terms.append(Laplacian(length_scale=1 / self._inverse_scales("second_")))
-        return terms
-
-    def _weights(self) -> np.ndarray:
-        odds = np.exp([0.0, float(self.blocks["second_weight"])])
-        return odds / odds.sum()
-
-    def _warp(self) -> tuple[np.ndarray, Any]:
-        return self.blocks["ranks"], self.blocks.get("bends", 0.0)
+    def _kernels(self) -> list[Kernel]:
+        """The kernel that goes into each map, and the one that comes out of the last."""
+        kernels = [FAMILIES[self.family]]
+        for feature_map in self.maps:
+            kernels.append(feature_map.apply(kernels[-1], self.blocks))
+        return kernels
 
     @property
     def kernel(self) -> Kernel:
-        terms = self._terms()
-        kernel = terms[0] if len(terms) == 1 else Sum(kernels=tuple(terms), weights=self._weights())
-        if "ranks" not in self.blocks:
-            return kernel
-        return Warped(kernel=kernel, knots=self.knots.positions, values=self.knots.values(*self._warp()))
-
-    def pullback(self, gradient: Parameters) -> dict[str, Any]:
-        out, terms, inside = super().pullback(gradient), self._terms(), ""
-        if "ranks" in self.blocks:
-            inside = "kernel__"
-            out["ranks"], out["bends"] = self.knots.pullback(*self._warp(), gradient["values"])
-        for number, (term, prefix) in enumerate(zip(terms, ("", "second_"), strict=False), start=1):
-            path, own = inside + (f"k{number}__" if len(terms) > 1 else ""), term.get_params()
-            axes = 0.0
-            if own["length_scale"] is not None:
-                axes = -gradient[path + "length_scale"] * own["length_scale"]
-            if own["matrix"] is not None:
-                axes = axes + np.vecdot(gradient[path + "matrix"], own["matrix"])
-                out["mix"] = self._inverse_scales()[:, None] * gradient[path + "matrix"]
-            out[prefix + "axes"], out[prefix + "scale"] = axes, np.sum(axes)
-        if len(terms) > 1:
-            out["second_weight"] = self._weights().prod() * np.diff(gradient[inside + "weights"])[0]
-        return out
-
-
-@dataclass(frozen=True, kw_only=True)
-class Given(Space):
-    """A user's kernel, whose form stays. Each block is one of its parameters, and "scale" all lengths."""
-
-    start: Kernel
-
-    @classmethod
-    def around(cls, start: Kernel, names: list[str]) -> Self:
-        blocks = {name: np.zeros(np.shape(start.get_params()[name])) for name in names}
-        return cls(start=start, blocks=blocks).with_blocks(ridge=0, scale=0)
-
-    def _values(self) -> dict[str, tuple[Any, Any, int]]:
-        """By parameter: its value, that value's derivative in its block, and its power of the scale."""
-        values, start = {}, self.start.get_params()
-        for name in self.blocks.keys() & start.keys():
-            kind = name.rpartition("__")[2]
-            power = {"length_scale": -1, "matrix": 1}.get(kind, 0)
-            scaled = start[name] * np.exp(power * self.blocks["scale"])
-            if kind in ("matrix", "values"):  # these take any sign
-                size = 0.3 * np.sqrt(np.mean(scaled**2))
-                values[name] = scaled + size * self.blocks[name], size, power
-            else:
-                # The loss swings quickly with a period, so that takes small steps.
-                pace = 0.05 if kind == "period" else 1.0
-                value = scaled * np.exp(pace * self.blocks[name])
-                values[name] = value, pace * value, power
-        return values
+        return self._kernels()[-1]
 
     @property
-    def kernel(self) -> Kernel:
-        return self.start.with_params(**{name: each[0] for name, each in self._values().items()})
+    def overall(self) -> tuple[str, ...]:
+        return super().overall + tuple(name for each in self.maps for name in each.overall)
 
-    def pullback(self, gradient: Parameters) -> dict[str, Any]:
-        out = super().pullback(gradient) | {"scale": 0.0}
-        for name, (value, derivative, power) in self._values().items():
-            out[name] = gradient[name] * derivative
-            out["scale"] += power * np.sum(gradient[name] * value)
-        return out
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return super().priors | {name: prior for each in self.maps for name, prior in each.priors.items()}
+
+    def pullback(self, gradient: Parameters) -> Blocks:
+        in_blocks = super().pullback(gradient)
+        steps = list(zip(self.maps, self._kernels()[:-1], strict=True))
+        for feature_map, kernel in reversed(steps):
+            in_own, gradient = feature_map.pullback(kernel, self.blocks, gradient)
+            in_blocks |= in_own
+        return in_blocks

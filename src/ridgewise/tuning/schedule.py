@@ -1,0 +1,146 @@
+"""How many rows and evaluations each stage of the search gets, and what a larger model must gain.
+
+Losses are logs of an error, so a gain or a tolerance of 0.01 is about 1% of the error.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level:
+    """How much data a stage looks at."""
+
+    # For hold-out objectives: the rows of each fold's model, the rows scored in all, and the folds.
+    inner: int
+    scored: int
+    folds: int
+    # The rows of an objective that inverts their matrix.
+    inverted: int
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A descent stops at `evaluations`, or after `patience` steps in a row expect under `tolerance`."""
+
+    evaluations: int
+    tolerance: float = 4e-4
+    patience: int = 2
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How one enlargement of the model is tuned and judged."""
+
+    # The evaluations of each round. The check rows are scored between rounds. No rounds, no trial.
+    rounds: tuple[int, ...]
+    # What it must gain on the rows that tune it, to be worth more evaluations and a check.
+    required_gain: float = 0.003
+    # What it must gain on the check rows, to be kept.
+    margin: float = 0.002
+    # When a round stops early, as in `Budget`.
+    tolerance: float = Budget.tolerance
+    patience: int = Budget.patience
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """The settings of a search, in the order of its stages. Vary one with `dataclasses.replace`.
+
+    Kernel families race on a few hundred rows. The winner is enlarged step by step at the coarse level,
+    and refined at the fine level. Last, its ridge and overall scale are fitted to all rows.
+    """
+
+    # --- Objectives
+    # Up to this many tuning rows a table is small: its default objective inverts their whole matrix.
+    small_rows: int = 1200
+    # With too few rows for two disjoint inner sets, this many folds give each most of them.
+    scarce_folds: int = 4
+    # A row costs more to score the wider it is, so past this width fewer are, down to a share.
+    fully_scored_features: int = 17
+    least_scored_share: float = 0.35
+
+    # --- The race between families
+    # The rows that set the starting length scale and the knots of the warps.
+    sample_rows: int = 5000
+    race_level: Level = Level(inner=400, scored=1400, folds=2, inverted=250)
+    race_budget: Budget = Budget(9)
+
+    # --- The coarse stage
+    coarse_level: Level = Level(inner=1000, scored=8000, folds=2, inverted=1200)
+    start_budget: Budget = Budget(8)
+    # For a model that will not be enlarged: a user's kernel, or a table without check rows.
+    fixed_form_budget: Budget = Budget(40)
+
+    # --- Enlargements
+    length_scales: Trial = Trial((8, 14))
+    rank_warps: Trial = Trial((8,))
+    full_metric: Trial = Trial((12, 18, 16))
+    # Rougher kernels gain from more rows, so one that is a little behind here may lead in the check.
+    rougher_family: Trial = Trial((6,), required_gain=-0.08)
+    smoother_family: Trial = Trial((6,))
+    free_warps: Trial = Trial((7, 9), margin=0.007)
+    # It doubles the cost of every solve and prediction, so it must gain more than the others.
+    second_kernel: Trial = Trial((16,), required_gain=0.01, margin=0.01)
+    # Up to this many columns get length scales from the start, a full metric and free warps.
+    narrow_features: int = 40
+    # The rank that a wider table's metric adds to its diagonal.
+    low_rank: int = 8
+    # Past this many columns there are no warps and no second kernel.
+    wide_features: int = 300
+    # An enlargement with more new variables than this per scored row is not tried.
+    variables_per_row: float = 0.75
+    # A round that has not made its required gain in this many evaluations is given up.
+    grace_evaluations: int = 5
+
+    # --- Judging enlargements on the check rows
+    # The rows of the model that predicts them.
+    judge_rows: int = 2500
+    # The standard errors by which an enlargement must win, beside its margin.
+    confidence: float = 0.7
+    # On a small table the priors do most of the guarding, and a few check rows prove little.
+    small_margin: float = 0.002
+    small_confidence: float = 0.0
+    # A round this many standard errors behind the best ends its trial.
+    setback_confidence: float = 1.0
+
+    # --- The fine stage
+    fine_level: Level = Level(inner=2500, scored=10_000, folds=1, inverted=3000)
+    fine_budget: Budget = Budget(8, tolerance=1e-3, patience=1)
+    # Where rows are scarce an evaluation takes several folds, and on a small table it costs little.
+    scarce_fine_budget: Budget = Budget(6, tolerance=1e-3, patience=1)
+    small_fine_budget: Budget = Budget(20)
+
+    # --- The ridge and the overall scale, on all rows
+    # The search evaluates once per doubling of the rows since its last stage, up to this many.
+    final_budget: Budget = Budget(2, tolerance=4e-3, patience=0)
+    # It then steps on without evaluating, by at most this much per doubling.
+    extrapolation: float = 0.1
+    # The curvature that sizes its first step.
+    final_curvature: float = 1.5
+    # An evaluation costs the square of its rows. So a table of over `large_rows` takes its steps
+    # on `stepping_rows`, and evaluates all rows only once.
+    stepping_rows: int = 10_000
+    large_rows: int = 15_000
+    # The most rows at which the ridge and the scale of a global approximation are fitted.
+    global_rows: int = 12_000
+
+    # --- The penalty on small ridges
+    # A long length scale with a tiny ridge often fits no better than a shorter one, and iterates far
+    # slower. So past `penalised_rows`, a ridge below `easy_ridge_per_row` times the rows adds
+    # `ridge_penalty` times the squared log of their ratio to the loss.
+    penalised_rows: int = 5000
+    easy_ridge_per_row: float = 1e-7
+    ridge_penalty: float = 1e-3
+
+    # --- The local model
+    neighbours: int = 50
+    # Neighbours are held fixed within a round, and found again in the new metric for the next.
+    local_rounds: int = 3
+    local_budget: Budget = Budget(8)
+    # The rows scored in a round. Where they come out of the inner rows, at most this share of those.
+    local_scored: int = 3000
+    local_scored_share: float = 0.25
+    local_race_scored: int = 700
+
+
+DEFAULT = Schedule()
