@@ -12,7 +12,7 @@ _HOMES = {
     "KernelRidge": "kernel_ridge",
     "audit": "audit",
     "audit_gram": "gram",
-    "load": "model_file",
+    "load": "loading",
     "nystrom": "gram",
     "rank_curve": "audit",
 }

@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import ridgewise
+from ridgewise.auto.splits import forward_splits
 from ridgewise.cli import main
-from ridgewise.cli.fit import forward_splits
 from ridgewise.cli.reading import sources
 
 NASTY = "=<script>[bold]\x1b[2J'\"$x$"
@@ -249,8 +249,9 @@ def test_time_holds_out_later_rows_and_weights_reach_the_audit(tmp_path):
     data, path = write(table, tmp_path / "a.csv"), tmp_path / "model"
     facts = run("fit", data, "--target", "price", "--time", "day", "--weight", "w", "-o", path, "--json").json
     held_out = ridgewise.load(path).held_out_
-    np.testing.assert_allclose(held_out.actual, table.sort_by("day")["price"].to_numpy()[held_out.rows])
-    assert held_out.rows.min() >= 25
+    np.testing.assert_allclose(held_out.actual, table["price"].to_numpy()[held_out.rows])
+    days = table["day"].to_numpy()
+    assert days[held_out.rows].min() > np.sort(days)[len(days) // 3]
     assert "w" not in [column["name"] for column in facts["columns"]]
     assert run("audit", path, data, data, "--json").json["distances"]["price"]["largest"][1] < 0.01
 
@@ -258,9 +259,9 @@ def test_time_holds_out_later_rows_and_weights_reach_the_audit(tmp_path):
 def test_groups_reach_the_estimator_and_integers_can_be_classes(tmp_path, monkeypatch):
     groups_seen, fit = [], ridgewise.AutoKernelRidgeClassifier.fit
 
-    def spy(*arguments, groups, **others):
-        groups_seen.append(groups)
-        return fit(*arguments, groups=groups, **others)
+    def spy(model, batch, y):
+        groups_seen.append(batch.groups)
+        return fit(model, batch, y)
 
     monkeypatch.setattr(ridgewise.AutoKernelRidgeClassifier, "fit", spy)
     table = houses(150, 0).append_column("street", [np.arange(150) % 30])
@@ -274,7 +275,7 @@ def test_groups_reach_the_estimator_and_integers_can_be_classes(tmp_path, monkey
 
 def test_forward_splits_never_divide_a_moment():
     days = np.repeat([1, 2, 3, 4], [50, 3, 40, 7])
-    splits = forward_splits(pa.table({"day": days}), "day")
+    splits = forward_splits(days)
     assert [(len(before), len(after)) for before, after in splits] == [(50, 43), (93, 7)]
     assert all(days[before].max() < days[after].min() for before, after in splits)
 

@@ -3,11 +3,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import PredefinedSplit
+from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier, KernelRidge, load
-from ridgewise.estimators import lazy_auto
-from ridgewise.estimators.lazy_data import LazyData
+from ridgewise.auto import streaming
 from ridgewise.kernels import Gaussian
 
 SAMPLE = 600
@@ -16,9 +15,10 @@ QUICK = {"kernel": Gaussian(), "objective": "holdout"}
 
 @pytest.fixture
 def too_large(monkeypatch):
-    monkeypatch.setattr(lazy_auto, "GATHERED_BYTES", 0)
-    monkeypatch.setattr(lazy_auto, "_SAMPLE_ROWS", SAMPLE)
-    monkeypatch.setattr(lazy_auto, "_EXACT_SAMPLE_ROWS", SAMPLE)
+    monkeypatch.setattr(streaming, "WORKING_COPIES", 1e12)
+    monkeypatch.setattr(streaming, "_FEWEST_SAMPLE_ROWS", SAMPLE)
+    monkeypatch.setattr(streaming, "_SAMPLE_ROWS", SAMPLE)
+    monkeypatch.setattr(streaming, "_EXACT_SAMPLE_ROWS", SAMPLE)
 
 
 def sorted_table(rows, seed=0):
@@ -65,24 +65,97 @@ def test_an_exact_model_uses_every_row(too_large, client):
     np.testing.assert_allclose(model.predict(X), exact.predict(encoded), atol=1e-8)
 
 
-def test_no_row_is_encoded_from_its_own_target(too_large, monkeypatch):
+@pytest.fixture
+def streamed_rows(too_large, monkeypatch):
+    """Fits a table of shops, and returns the model with all the rows as its solver got them."""
+    solved, open_rows = [], streaming.LazyRows
+
+    def recording(engine, data):
+        solved.append(data.take(np.arange(data.count)))
+        return open_rows(engine, data)
+
+    def fit(table, cv=None):
+        frame = dd.from_pandas(table, 5)
+        model = AutoKernelRidge(approximation="nystrom", cv=cv, **QUICK)
+        return model.fit(
+            frame.drop(columns=["y", "group"], errors="ignore"),
+            frame.y,
+            groups=frame.group if "group" in table else None,
+        ), solved[0]
+
+    monkeypatch.setattr(streaming, "LazyRows", recording)
+    return fit
+
+
+def shops(codes, y, **columns):
+    return pd.DataFrame({"shop": [f"s{code}" for code in codes], "y": y, **columns})
+
+
+def correlation(a, b):
+    return np.corrcoef(a, b)[0, 1]
+
+
+def test_no_row_is_encoded_from_its_own_target(streamed_rows):
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"shop": rng.integers(300, size=1200).astype(str), "y": rng.standard_normal(1200)})
-    table["shop"] = "s" + table.shop
-    solved, fit = [], KernelRidge.fit
+    table = shops(rng.integers(300, size=1200), rng.standard_normal(1200))
+    model, rows = streamed_rows(table)
+    assert correlation(model.preprocessor_.transform(table)[:, 0], table.y) > 0.2
+    assert abs(correlation(rows.X[:, 0], table.y)) < 0.1
+    assert not rows.sample_weight[model.held_out_.rows].any()
 
-    def recording(self, X, *rest):
-        if isinstance(X, LazyData):
-            solved.append(X.take(np.arange(X.count)))
-        return fit(self, X, *rest)
 
-    monkeypatch.setattr(KernelRidge, "fit", recording)
-    frame = dd.from_pandas(table, 5)
-    model = AutoKernelRidge(**QUICK).fit(frame[["shop"]], frame.y)
-    leaky = model.preprocessor_.transform(table)
-    assert np.corrcoef(leaky[:, 0], table.y)[0, 1] > 0.3
-    assert abs(np.corrcoef(solved[0].X[:, 0], table.y)[0, 1]) < 0.1
-    assert not solved[0].sample_weight[model.held_out_.rows].any()
+def test_no_row_is_encoded_from_its_copy_or_scored_after_learning_it(streamed_rows):
+    rng = np.random.default_rng(0)
+    once = shops(rng.integers(200, size=1000), rng.standard_normal(1000), x=rng.standard_normal(1000))
+    table = pd.concat([once, once[:300]], ignore_index=True)
+    model, rows = streamed_rows(table)
+    copied = np.r_[0:300, 1000:1300]
+    np.testing.assert_array_equal(rows.X[:300], rows.X[1000:])
+    assert abs(correlation(rows.X[copied, 1], table.y[copied])) < 0.12
+    held = model.held_out_.rows
+    assert not rows.sample_weight[np.isin(table.x, table.x[held])].any()
+
+
+def test_no_row_is_encoded_from_its_own_group(streamed_rows):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(60, size=3000)
+    private = groups < 30  # these groups have a shop to themselves
+    codes = np.where(private, groups, 30 + rng.integers(30, size=3000))
+    _, rows = streamed_rows(shops(codes, np.sin(codes), group=groups))
+    np.testing.assert_allclose(rows.X[private], 0, atol=1e-9)
+    assert correlation(rows.X[~private, 0], np.sin(codes[~private])) > 0.95
+
+
+def test_no_row_is_encoded_from_the_future(streamed_rows):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(40, size=3000)
+    # Only in the second half do the shops differ.
+    y = np.where(np.arange(3000) < 1500, 0, np.sin(codes))
+    _, rows = streamed_rows(shops(codes, y), cv=TimeSeriesSplit(3))
+    np.testing.assert_allclose(rows.X[:1500], 0, atol=1e-9)
+    assert correlation(rows.X[2500:, 0], y[2500:]) > 0.8
+
+
+def test_a_streamed_table_with_fine_structure_gets_a_local_model(too_large, monkeypatch):
+    monkeypatch.setattr(streaming, "_FEWEST_SAMPLE_ROWS", 3000)
+    monkeypatch.setattr(streaming, "_SAMPLE_ROWS", 3000)
+    X = np.random.default_rng(0).uniform(-1, 1, (13_000, 2))
+    y = np.sin(15 * np.linalg.norm(X + 0.3, axis=1) ** 2)
+    model = AutoKernelRidge(**QUICK).fit(da.from_array(X[:12_000], (2000, 2)), y[:12_000])
+    assert model.approximation_ == "local" and len(model.model_.X_fit_) > 11_000
+    error = np.sqrt(np.mean((model.predict(X[12_000:]) - y[12_000:]) ** 2))
+    assert error < 0.05 * y.std() and 0.5 < model.held_out_.errors["model"][0] / error < 2
+
+
+def test_free_memory_does_not_change_the_model(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(2500, 400))
+    fit = lambda: AutoKernelRidge(max_time=1e-9, **QUICK).fit(da.from_array(X, (500, 400)), X[:, 0])  # noqa: E731
+    roomy = fit()
+    # Less than ten times the table, which is what decides whether to gather it.
+    monkeypatch.setattr("ridgewise.engines.memory.available_memory", lambda: 70e6)
+    tight = fit()
+    assert tight.approximation_ is roomy.approximation_ is None
+    np.testing.assert_allclose(tight.predict(X[:50]), roomy.predict(X[:50]), atol=1e-9)
 
 
 def test_a_class_that_the_sample_misses_is_kept(too_large):

@@ -8,17 +8,16 @@ import pyarrow.parquet as pq
 import pytest
 
 import ridgewise
+from ridgewise.auto import streaming
 from ridgewise.cli import main
 from ridgewise.cli.reading.parquet import split_parquet
-from ridgewise.estimators import lazy_auto
 
 ROWS = 12_000
 
 
 @pytest.fixture
 def run(capsys, monkeypatch):
-    monkeypatch.setattr(lazy_auto, "GATHERED_BYTES", 0)
-    monkeypatch.setattr(lazy_auto, "_SAMPLE_ROWS", 400)
+    monkeypatch.setattr(streaming, "_SAMPLE_ROWS", 400)
 
     def run(*arguments, status=0):
         with pytest.raises(SystemExit) as ended:
@@ -72,7 +71,21 @@ def test_a_cluster_fits_and_predicts(run, table, tmp_path, shared_client, monkey
     table["y"] = np.where(table.x < 0, "No", np.where(table.index < 7000, "Yes", "yes"))
     data, path = write_folder(table, tmp_path / "data"), tmp_path / "model"
     cluster = "--scheduler", shared_client.scheduler.address
-    run("fit", data, "--target", "y", "--group", "day", "-o", path, "--max-time", 1, *cluster)
+    run(
+        "fit",
+        data,
+        "--target",
+        "y",
+        "--group",
+        "day",
+        "-o",
+        path,
+        "--max-time",
+        1,
+        "--max-memory",
+        "2.5MB",
+        *cluster,
+    )
     assert list(ridgewise.load(path).classes_) == ["No", "Yes"]
 
     monkeypatch.setattr("ridgewise.cli.reading.sources.BATCH_CELLS", 4000)

@@ -14,9 +14,9 @@ from scipy import sparse
 from threadpoolctl import threadpool_info
 
 from ridgewise import KernelRidge, load
+from ridgewise.distributed.data import LazyData
+from ridgewise.distributed.rows import LazyRows
 from ridgewise.engines import Engine
-from ridgewise.estimators.lazy_data import LazyData
-from ridgewise.estimators.lazy_rows import LazyRows
 from ridgewise.kernels import Gaussian, Matern
 
 KERNEL = Gaussian(length_scale=1.5)

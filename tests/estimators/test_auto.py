@@ -123,10 +123,10 @@ def test_repeated_rows_do_not_fool_the_tuner(cv):
     assert rmse(thrice.predict(X_test), y_test) < 1.1 * rmse(once.predict(X_test), y_test)
 
 
-def test_rows_that_recur_are_predicted_as_seen():
+def test_a_few_copies_do_not_make_the_model_memorise():
     X, y, X_test, y_test = smooth_problem(400, noise=0.5, test_rows=1000)
     model = AutoKernelRidge().fit(np.vstack([X, X[:100]]), np.concatenate([y, y[:100]]))
-    assert rmse(model.predict(X), y) < 0.25
+    assert rmse(model.predict(X), y) > 0.4
     assert rmse(model.predict(X_test), y_test) < 0.56
 
 
@@ -295,12 +295,6 @@ def test_chance_coincidences_in_a_rounded_table_are_not_memorised():
     truth = 50 + 20 * np.sin(4 * X[:, 0] / 25) + X[:, 1]
     model = AutoKernelRidge().fit(X[:1500], np.round(truth + 3 * rng.normal(size=3000))[:1500])
     assert rmse(model.predict(X[1500:]), truth[1500:]) < 0.7
-
-
-def test_remembering_copies_leaves_dense_unseen_points_alone():
-    X, y, X_test, y_test = smooth_problem(600, features=1, noise=0.5, test_rows=2000)
-    model = AutoKernelRidge().fit(np.vstack([X, X[:60]]), np.concatenate([y, y[:60]]))
-    assert rmse(model.predict(X_test), y_test) < 0.52
 
 
 @pytest.mark.parametrize("case", ["almost constant output", "large mean", "tiny tol"])

@@ -1,5 +1,6 @@
 import json
 import warnings
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ridgewise import KernelRidge, audit_gram, nystrom
 from ridgewise.engines import resources
-from ridgewise.kernels import Chi2, Gaussian, Linear, Matern
+from ridgewise.kernels import Chi2, Gaussian, Linear, Matern, Polynomial
 
 HARD_INPUTS = json.loads((Path(__file__).parent / "hard_inputs.json").read_text())
 
@@ -302,6 +303,18 @@ def test_sparse_columns_of_unequal_scale_converge():
 
 def test_predictions_in_batches_keep_their_order(monkeypatch):
     X, Y, X_test, _ = smooth_problem(50, outputs=2)
-    monkeypatch.setattr("ridgewise.estimators.kernel_ridge._BATCH", 7)
+    monkeypatch.setattr("ridgewise.models.base._BATCH", 7)
     got = KernelRidge(kernel=Matern()).fit(X, Y).predict(X_test)
     np.testing.assert_allclose(got, dense_predictions(Matern(), X, Y, X_test, 1.0))
+
+
+@pytest.mark.parametrize("kernel", ["linear", Polynomial(degree=1, coef0=0)], ids=["primal", "dual"])
+@pytest.mark.parametrize("seed", range(8))
+def test_the_bound_covers_what_the_fit_makes_of_a_rounded_mean(kernel, seed):
+    rng = np.random.default_rng(seed)
+    x, y, weights = 10 + rng.normal(size=20), 1.7e9 + rng.normal(size=20), rng.uniform(0.5, 2, 20)
+    model = KernelRidge(1.0, kernel=kernel, center_y=True).fit(x[:, None], y, weights)
+    xs, ys, ws = (np.array([Fraction(each) for each in values]) for values in (x, y, weights))
+    mean = ws @ ys / ws.sum()
+    exact = mean + 1000 * (ws * xs @ (ys - mean)) / (ws @ xs**2 + 1)
+    assert abs(Fraction(model.predict([[1000.0]])[0]) - exact) <= model.error_bound([[1000.0]])[0] < 0.01

@@ -26,7 +26,7 @@ from workbooks import workbook
 
 from ridgewise import AutoKernelRidge, KernelRidge, load
 from ridgewise.cli import main
-from ridgewise.estimators.model_file import checksum
+from ridgewise.saving.file import checksum
 
 MEMORY_CAP = 4 * 2**30
 MODEL = Path("model.ridgewise")
@@ -87,7 +87,8 @@ def model_bytes(rng):
 def model_trees(rng):
     """The checksum stays valid, as it would if another program wrote the file."""
     model, points = saved_model(), sparse.eye_array(3, format="csr")
-    model.extra_ = [KernelRidge(random_state=np.random.RandomState(0)).fit(points, [1, 2, 3]), RBF(), b"x"]
+    # Any value may be saved as a parameter.
+    model.cv = [KernelRidge().fit(points, [1, 2, 3]).fit_, np.random.RandomState(0), RBF(), b"x"]
     model.save(MODEL)
     with safe_open(MODEL, "np") as content:
         metadata, tensors = content.metadata(), load_file(MODEL)

@@ -1,6 +1,8 @@
 import datetime
 import decimal
 import pickle
+from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +15,10 @@ from sklearn import config_context, model_selection
 from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process import kernels as gp
 
-from ridgewise import KernelRidge, kernels
-from ridgewise.estimators.model_classes import CLASSES, class_named, name_of
-from ridgewise.estimators.model_file import checksum, load, save
-from ridgewise.tables import TableEncoder
+from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier, KernelRidge, kernels, load
+from ridgewise.saving.file import FORMAT_VERSION, checksum
+from ridgewise.saving.parameters import CLASSES, class_named, name_of
+from ridgewise.saving.schema import CLASS_OF_KIND, FIELDS
 
 TABLE = pa.table(
     {"size": [1.0, None, 4.0], "città": ["a", "b", "c"], "day": ["2020-01-01", "2020-01-02", "2021-03-01"]}
@@ -26,15 +28,19 @@ POINTS = np.random.default_rng(0).random((12, 2))
 
 @pytest.fixture
 def path(tmp_path):
-    save(TableEncoder().fit(TABLE), tmp_path / "model")
+    small_model().save(tmp_path / "model")
     return tmp_path / "model"
 
 
-def round_trip(value, path, attribute="extra_"):
-    model = TableEncoder().fit(TABLE)
-    setattr(model, attribute, value)
-    save(model, path)
-    return getattr(load(path), attribute)
+def small_model(cls=AutoKernelRidge):
+    return cls(max_time=1e-9).fit(TABLE, [1.0, 2.0, 4.0])
+
+
+def round_trip(value, path, parameter="max_time"):
+    model = load(path)
+    setattr(model, parameter, value)
+    model.save(path)
+    return getattr(load(path), parameter)
 
 
 def rewrite(path, **changes):
@@ -45,11 +51,35 @@ def rewrite(path, **changes):
     save_file(tensors, path, metadata | {"sha256": checksum(metadata, tensors)})
 
 
-def test_an_encoder_transforms_identically(path):
-    assert_array_equal(load(path).transform(TABLE), TableEncoder().fit(TABLE).transform(TABLE))
+def test_the_schema_is_the_classes_fields_and_is_documented():
+    page = (Path(__file__).parents[2] / "docs/model-file.md").read_text("utf-8")
+    for kind, cls in CLASS_OF_KIND.items():
+        assert FIELDS[kind].keys() == {field.name for field in fields(cls) if field.init}
+        listed = ", ".join(f"{name}: {type_.replace('|', ' or ')}" for name, type_ in FIELDS[kind].items())
+        assert f"| `{kind}` | {listed} |" in page
+
+
+@pytest.mark.parametrize("approximation", [None, "nystrom", "local"])
+@pytest.mark.parametrize("cls", [AutoKernelRidge, AutoKernelRidgeClassifier])
+def test_an_auto_model_comes_back_whole_and_holds_its_rows_once(path, cls, approximation):
+    X = np.random.default_rng(0).normal(size=(333, 7))
+    model = cls(approximation=approximation, max_time=1e-9).fit(X, np.sign(X[:, 0]))
+    model.save(path)
+    loaded = load(path)
+    assert vars(loaded).keys() == vars(model).keys() and loaded.get_params() == model.get_params()
+    for method in ("predict", "predict_interval", "predict_proba", "error_bound"):
+        if hasattr(model, method):
+            assert_array_equal(getattr(loaded, method)(X + 0.1), getattr(model, method)(X + 0.1))
+    assert_equal(vars(loaded.held_out_), vars(model.held_out_))
+    tables = [each for each in load_file(path).values() if each.shape[1:] == (7,)]
+    # A Nyström regressor has landmarks, and rows to judge a point's surroundings by.
+    assert len(tables) == (2 if (cls, approximation) == (AutoKernelRidge, "nystrom") else 1)
+
+
+def test_a_new_file_has_the_usual_permissions(path):
     plain = path.with_name("plain")
     plain.touch()
-    save(load(path), path.with_name("new"))
+    load(path).save(path.with_name("new"))
     assert path.with_name("new").stat().st_mode == plain.stat().st_mode
 
 
@@ -126,7 +156,7 @@ def test_kernels(path, kernel):
 def test_kernel_ridge_predicts_identically(path, kernel, container):
     X = container(POINTS) if isinstance(kernel, str) else POINTS
     model = KernelRidge(kernel=kernel).fit(X, POINTS[:, 0])
-    save(model, path)
+    model.save(path)
     assert_array_equal(load(path).predict(X), model.predict(X))
 
 
@@ -157,32 +187,32 @@ def test_other_splitters_are_left_out_and_say_so(path, cv):
 
 def test_metadata_routing_does_not_stop_a_save(path):
     with config_context(enable_metadata_routing=True):
-        save(TableEncoder(random_state=5).set_fit_request(groups=True).fit(TABLE), path)
+        AutoKernelRidge(random_state=5).set_fit_request(groups=False).fit(TABLE, [1, 2, 3]).save(path)
     assert load(path).random_state == 5
 
 
 def test_refused_saves_name_the_cause_and_keep_the_old_file(path):
-    class Mine(TableEncoder):
+    class Mine(AutoKernelRidge):
         pass
 
     before = path.read_bytes()
-    with pytest.raises(TypeError, match=r"TableEncoder\.extra_\['f'\]: it is a function.*pickle"):
+    with pytest.raises(TypeError, match=r"\['max_time'\]\['f'\]: it is a function.*pickle"):
         round_trip({"f": lambda x: x}, path)
     with pytest.raises(TypeError, match="Mine"):
-        save(Mine().fit(TABLE), path)
+        small_model(Mine).save(path)
     with pytest.raises(NotFittedError):
-        save(TableEncoder(), path)
+        AutoKernelRidge().save(path)
     assert path.read_bytes() == before
 
 
 def test_foreign_and_newer_files(path):
-    rewrite(path, format_version="2", written_by="7.0")
+    rewrite(path, format_version=str(FORMAT_VERSION + 1), written_by="7.0")
     with pytest.raises(ValueError, match=r"ridgewise 7\.0.*upgrade"):
         load(path)
     save_file({"weights": POINTS}, path)
     with pytest.raises(ValueError, match="not a ridgewise model"):
         load(path)
-    for content in (b"", b"a,b\n1,2\n3,4\n", pickle.dumps(TableEncoder())):
+    for content in (b"", b"a,b\n1,2\n3,4\n", pickle.dumps(KernelRidge())):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="not a ridgewise model"):
             load(path)
@@ -194,12 +224,13 @@ def test_foreign_and_newer_files(path):
     ("tree", "message"),
     [
         ('{"object":["collections.Counter",{}]}', "does not load"),
-        ('{"object":["tables.TableEncoder",{"transform":1}]}', "would replace"),
+        ('{"node":["scores",{"values":1}]}', "lacks or should not have"),
+        ('{"node":["scores",{"values":1,"shares":1}]}', "not of the type matrix"),
         ('{"csr_array":[[1.0],[9],[0,1],[1,2]]}', "indices"),
         ("[" * 100_000, "not a valid model"),
         ("[1]", "no estimator"),
     ],
-    ids=["class", "method", "sparse", "deep", "no estimator"],
+    ids=["class", "fields", "types", "sparse", "deep", "no estimator"],
 )
 def test_invalid_trees_are_refused(path, tree, message):
     rewrite(path, tree=tree)

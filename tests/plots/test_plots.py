@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
 
 from ridgewise import plots
-from ridgewise.estimators.held_out import HeldOut
+from ridgewise.auto.held_out import HeldOut
 
 # Matplotlib fails to draw this if it takes it for a formula.
 AWKWARD = r"cost $\nope{$ <b>"

@@ -13,8 +13,7 @@ from ridgewise.tuning.losses import ClassificationLoss, regression_loss
 from ridgewise.tuning.maps.warp import Warp
 from ridgewise.tuning.objectives import HoldOut, LeaveOneOut, LocalHoldOut, MarginalLikelihood, TuningTask
 from ridgewise.tuning.refiner import Refiner
-from ridgewise.tuning.repeats import find_units
-from ridgewise.tuning.schedule import DEFAULT, Trial
+from ridgewise.tuning.schedule import DEFAULT, EnlargementTrial
 from ridgewise.tuning.search import Search
 from ridgewise.tuning.spaces import FAMILIES, FeatureMap, Prior, part_of
 from ridgewise.tuning.splits import Fold, Plan
@@ -128,8 +127,8 @@ def test_the_schedule_sets_the_evaluations_of_each_stage():
     schedule = replace(
         DEFAULT,
         race_budget=replace(DEFAULT.race_budget, evaluations=2),
-        rank_warps=Trial(()),
-        full_metric=Trial((3,)),
+        rank_warps=EnlargementTrial(()),
+        full_metric=EnlargementTrial((3,)),
     )
     refiner = Refiner(60, np.inf, schedule)
     plan = Plan.shuffled(60, np.random.default_rng(0))
@@ -207,14 +206,3 @@ def test_rows_set_aside_never_tune(rows):
         for fold in plan.tuning_folds(1000, 8000, count):
             used = np.concatenate([fold.inner, fold.validation, aside])
             assert len(fold.inner) and len(fold.validation) and len(set(used)) == len(used)
-
-
-def test_copies_are_merged_but_coincidences_are_not():
-    rng = np.random.default_rng(0)
-    X, Y = rng.normal(size=(100, 3)), rng.normal(size=(100, 1))
-    units = find_units(np.tile(X, (3, 1)), np.tile(Y, (3, 1)))
-    assert len(units.first) == 100
-    np.testing.assert_array_equal(units.of_row, np.tile(units.of_row[:100], 3))
-    levels = rng.integers(8, size=(400, 2)).astype(float)
-    assert len(find_units(levels, rng.integers(2, size=(400, 1)).astype(float)).first) == 400
-    assert len(find_units(levels[:, :1], levels[:, :1] ** 2).first) == 400

@@ -7,10 +7,8 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from ridgewise.tables.categories import find_levels
-
 from .evaluate import class_indices
-from .fit import target_values, training_rows, weight_values
+from .fit import target_values, training_batch, training_rows
 from .predict import by_output, output_names
 from .reading.options import FileOptions
 from .schema import open_for
@@ -27,7 +25,7 @@ def audit_files(
         schema = data.schema
         extra = {name: schema.readings[name] for name in (schema.weight, schema.group, schema.time) if name}
         table = pa.concat_tables([batch for batch, _ in data.batches(extra)])
-    table = training_rows(table, data.targets, schema.time)
+    table = training_rows(table, data.targets)
     if schema.rows not in (None, len(table)):
         raise ValueError(
             f"The model was fitted on {schema.rows:,} rows, but {train} has {len(table):,} with a target. "
@@ -43,9 +41,7 @@ def audit_files(
         names = names[1:] if predicted.ndim == 1 else names
     else:
         y, names, predicted = target_values(table, data.targets), data.targets, model.predict(X_test)
-    weights = weight_values(table, schema.weight) if schema.weight else None
-    groups = find_levels(table[schema.group].combine_chunks())[2] if schema.group else None
-    result = model.audit(data.features(table, len(table)), y, X_test, weights, groups)
+    result = model.audit(training_batch(data.features(table, len(table)), y, table, schema), None, X_test)
 
     brackets = {
         "prediction": predicted,

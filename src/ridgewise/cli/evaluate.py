@@ -77,7 +77,8 @@ def _class_scores(outcomes: list[np.ndarray], weights: np.ndarray) -> dict[str, 
 
 
 def _outcomes(model: Any, X: pa.Table, actual: np.ndarray, level: float) -> list[np.ndarray]:
-    predicted = model._with_interval(model.preprocessor_.transform(X), level)
+    with model.engine() as engine:
+        predicted = model.fit_.interval(engine, model.fit_.encoding.transform(X), level)
     outcomes = [each.reshape(len(X), -1) for each in (actual, *predicted)]
     if outcomes[0].shape != outcomes[1].shape:
         raise ValueError(f"The model has {outcomes[1].shape[1]} outputs. Pass one --target for each.")

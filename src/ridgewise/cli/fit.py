@@ -1,8 +1,7 @@
 """Fitting a model on a table file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,13 @@ import pyarrow as pa
 from sklearn.base import is_classifier
 
 import ridgewise
+from ridgewise.tables.batch import Batch
 from ridgewise.tables.categories import find_levels
 
 from .options import Task
 from .reading.options import FileOptions
 from .reading.table import TableFile, open_table
 from .schema import Schema, with_target
-
-_TIME_BLOCKS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,21 +44,28 @@ def fit_file(path: Path, roles: Roles, options: FileOptions, **parameters: Any) 
     """Fit an Auto estimator with the given parameters on a file, which is read whole."""
     with open_table(path, options, expected_names(roles)) as file:
         everything, schema = read_training(file, roles)
-    table = training_rows(everything, schema.targets, schema.time)
+    table = training_rows(everything, schema.targets)
     require_keys(table, schema)
-    model = estimator_for(schema)(
-        cv=forward_splits(table, schema.time) if schema.time else None, **parameters
-    )
+    model = estimator_for(schema)(**parameters)
     if is_classifier(model):
         # "Yes" and "yes" are one class.
         _, labels, codes = find_levels(table[schema.targets[0]].combine_chunks())
         y = np.array(labels.to_pylist())[codes]
     else:
         y = target_values(table, schema.targets)
-    groups = find_levels(table[schema.group].combine_chunks())[2] if schema.group else None
-    weights = weight_values(table, schema.weight) if schema.weight else None
-    model.fit(table.select(schema.inputs), y, sample_weight=weights, groups=groups)
+    model.fit(training_batch(table.select(schema.inputs), y, table, schema), None)
     return finished(model, schema, len(table), len(everything))
+
+
+def training_batch(X: pa.Table, y: np.ndarray, table: pa.Table, schema: Schema) -> Batch:
+    """X and y, with the weights, groups and times that the schema finds in the table."""
+    return Batch(
+        X,
+        y,
+        weight_values(table, schema.weight) if schema.weight else None,
+        table[schema.group].cast(pa.string()).to_numpy() if schema.group else None,
+        table[schema.time].to_numpy() if schema.time else None,
+    )
 
 
 def estimator_for(schema: Schema) -> Any:
@@ -77,11 +82,10 @@ def estimator_for(schema: Schema) -> Any:
 
 
 def finished(model: Any, schema: Schema, rows: int, rows_in_file: int) -> Any:
-    # The splits are row numbers, of no use in a model file.
-    model.cv = None
-    model.target_names_ = schema.targets
-    replace(schema, rows=rows, rows_without_target=rows_in_file - rows).attach(model)
-    return model
+    """The model, knowing how its training file was read."""
+    schema = replace(schema, rows=rows, rows_without_target=rows_in_file - rows)
+    targets = replace(model.fit_.targets, names=schema.targets)
+    return model.adopt(replace(model.fit_, targets=targets, table_schema=asdict(schema)), model.device)
 
 
 def expected_names(roles: Roles) -> list[str]:
@@ -132,26 +136,15 @@ def require_keys(table: pa.Table, schema: Schema) -> None:
             )
 
 
-def training_rows(table: pa.Table, targets: Sequence[str], time: str | None) -> pa.Table:
+def training_rows(table: pa.Table, targets: Sequence[str]) -> pa.Table:
     table = with_target(table, targets)
     require_rows(len(table), targets)
-    return table.sort_by([(time, "ascending")]) if time else table
+    return table
 
 
 def require_rows(count: int, targets: Sequence[str]) -> None:
     if not count:
         raise ValueError(f"No row has a value for {' and '.join(map(repr, targets))}.")
-
-
-def forward_splits(table: pa.Table, time: str) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each block of the sorted rows validates all earlier ones. Rows of one moment stay in one block."""
-    moments = table[time].to_numpy()
-    starts = np.flatnonzero(moments[1:] != moments[:-1]) + 1
-    if not len(starts):
-        raise ValueError(f"The --time column {time!r} has only one value, so no row is later than another.")
-    even = np.linspace(0, len(table), _TIME_BLOCKS + 1)[1:-1]
-    edges = np.unique(starts[np.searchsorted(starts, even).clip(max=len(starts) - 1)])
-    return [(np.arange(start), np.arange(start, end)) for start, end in pairwise([*edges, len(table)])]
 
 
 def target_values(table: pa.Table, targets: Sequence[str]) -> np.ndarray:

@@ -47,9 +47,13 @@ def _results(model: Any, X: pa.Table, level: float) -> dict[str, np.ndarray]:
         }
         return {"prediction": model.classes_[probabilities.argmax(axis=1)], **named}
     # The public methods would each encode the rows, and two of them predict.
-    encoded = model.preprocessor_.transform(X)
-    results = dict(zip(("prediction", "lower", "upper"), model._with_interval(encoded, level), strict=True))
-    return by_output(results | {"error_bound": model._bound(encoded)}, model.target_names_)
+    encoded = model.fit_.encoding.transform(X)
+    with model.engine() as engine:
+        results = dict(
+            zip(("prediction", "lower", "upper"), model.fit_.interval(engine, encoded, level), strict=True)
+        )
+        results["error_bound"] = model.fit_.error_bound(engine, encoded)
+    return by_output(results, model.target_names_)
 
 
 def output_names(names: Sequence[Any] | None, count: int) -> list[str]:

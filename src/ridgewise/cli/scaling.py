@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ridgewise.auto.sources import WORKING_COPIES
 from ridgewise.engines import Engine
 from ridgewise.engines.memory import format_size
-from ridgewise.estimators.lazy import WORKING_COPIES
 from ridgewise.extras import require
 
 from .fit import Roles, fit_file
@@ -49,11 +49,11 @@ def fit_anywhere(
             raise ValueError(f"fit --scheduler needs Parquet that the workers can read, but {path} is not.")
         return fit_file(path, roles, options, **parameters)
     engine = Engine(max_memory=parameters["max_memory"])
-    most = min(max(engine.memory_limit() / _PIECES_IN_MEMORY, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
+    most = min(max(engine.budget() / _PIECES_IN_MEMORY, _LEAST_PIECE_BYTES), _MOST_PIECE_BYTES)
     with about(path), explained(options):
         pieces = split_parquet(path, _USUAL_PIECE_BYTES, most)
     needed = WORKING_COPIES * sum(piece.size for piece in pieces)
-    if not pieces or (address is None and engine.fits(needed)):
+    if not pieces or (address is None and engine.affords(needed)):
         return fit_file(path, roles, options, **parameters)
     with connected(address):
         try:

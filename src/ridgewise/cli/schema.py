@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.base import is_classifier
 
-from ridgewise.estimators.model_file import load
+from ridgewise.estimators.loading import load
 
 from .reading.columns import Reading
 from .reading.options import FileOptions
@@ -19,7 +19,7 @@ from .reading.table import Dialect, TableFile, open_table
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
-    """Saved with a model, as the plain dictionary `table_schema_`."""
+    """Saved with a model, as a plain dictionary."""
 
     inputs: list[str]
     targets: list[str]
@@ -32,12 +32,9 @@ class Schema:
     rows: int | None = None
     rows_without_target: int = 0
 
-    def attach(self, model: Any) -> None:
-        model.table_schema_ = asdict(self)
-
     @classmethod
     def of(cls, model: Any) -> Self:
-        if saved := getattr(model, "table_schema_", None):
+        if saved := model.fit_.table_schema:
             readings = {name: Reading(**reading) for name, reading in saved["readings"].items()}
             return cls(**{**saved, "readings": readings, "dialect": Dialect(**saved["dialect"])})
         # The model was fitted in Python.

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
+from ridgewise.distributed.data import LazyData, block_edges, join
 from ridgewise.engines.cluster.partitions import Partitions
-from ridgewise.estimators.lazy_auto import fit_on
-from ridgewise.estimators.lazy_data import Batch, LazyData, block_edges, join
+from ridgewise.tables.batch import Batch
 from ridgewise.tables.categories import find_levels, match_levels
 
 from .fit import (
@@ -19,12 +19,11 @@ from .fit import (
     estimator_for,
     expected_names,
     finished,
-    forward_splits,
     read_training,
     require_keys,
     require_rows,
     target_values,
-    weight_values,
+    training_batch,
 )
 from .reading.options import FileOptions
 from .reading.parquet import Piece
@@ -55,8 +54,7 @@ def fit_pieces(
     blocks = np.split(used, np.searchsorted(np.cumsum(counts)[used], edges[1:-1], side="right"))
     batch = partial(_batch, schema, classes)
     batches = tables.derive("block", ((batch, tables.select(block).keys) for block in blocks))
-    cv = partial(_forward, schema.time) if schema.time else None
-    fit_on(model, LazyData(batches, np.diff(edges), size), cv)
+    model.fit(LazyData(batches, np.diff(edges), size), None)
     return finished(model, schema, sum(counts), sum(piece.count for piece in pieces))
 
 
@@ -91,19 +89,10 @@ def _survey(classes: str | None, table: pa.Table) -> tuple[int, pa.Array | None]
 
 
 def _batch(schema: Schema, classes: tuple[list[str], pa.Array] | None, *tables: pa.Table) -> Batch:
-    table, groups = join(tables), None
+    table = join(tables)
     if classes is None:
         y = target_values(table, schema.targets)
     else:
         levels, labels = classes
         y = np.array(labels.to_pylist())[match_levels(table[schema.targets[0]].combine_chunks(), levels)]
-    if schema.group:
-        keys, _, codes = find_levels(table[schema.group].combine_chunks())
-        groups = np.array(keys, object)[codes]
-    weights = weight_values(table, schema.weight) if schema.weight else None
-    order = table[schema.time].to_numpy() if schema.time else None
-    return Batch(table.select(schema.inputs), y, weights, groups, order)
-
-
-def _forward(time: str, moments: np.ndarray) -> Any:
-    return forward_splits(pa.table({time: moments}), time)
+    return training_batch(table.select(schema.inputs), y, table, schema)

@@ -8,9 +8,9 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.base import clone
 from sklearn.utils.validation import check_array
 
+from ridgewise.checks import checked_weights
 from ridgewise.engines import KernelOperator
 from ridgewise.engines.cholesky import Cholesky
-from ridgewise.estimators.common import checked_weights
 from ridgewise.estimators.kernel_ridge import KernelRidge
 from ridgewise.solvers.nystrom import Basis
 
@@ -95,8 +95,8 @@ def rank_curve(
     if ranks.dtype.kind not in "iu" or not len(ranks) or ranks[0] < 1:
         raise ValueError("ranks must list one or more positive whole numbers.")
     at_test, bound, fitted = reference.predict(X_test), reference.error_bound(X_test), reference.predict(X)
-    weights, errors = checked_weights(sample_weight, fitted), []
-    with reference._engine() as engine:
+    weights, errors = checked_weights(sample_weight, size), []
+    with reference.engine() as engine:
         whole = engine.operator(kernel, points)
         largest = _spectral_norm(whole)
         for rank in ranks.tolist():

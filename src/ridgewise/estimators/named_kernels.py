@@ -24,9 +24,11 @@ class Translation:
     kernel: kernels.Kernel | None
     renamed: dict[str, tuple[str, float] | None] = field(default_factory=dict)
 
-    def in_user_terms(self, gradient: Parameters) -> Parameters:
-        pairs = ((self.renamed.get(name, (name, 1.0)), value) for name, value in gradient.items())
-        return {theirs[0]: theirs[1] * value for theirs, value in pairs if theirs is not None}
+
+def in_user_terms(gradient: Parameters, renamed: dict[str, tuple[str, float] | None]) -> Parameters:
+    """A gradient in our parameters, as one in those that the user named the kernel by."""
+    pairs = ((renamed.get(name, (name, 1.0)), value) for name, value in gradient.items())
+    return {theirs[0]: theirs[1] * value for theirs, value in pairs if theirs is not None}
 
 
 def translate(

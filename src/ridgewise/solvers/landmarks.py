@@ -41,7 +41,7 @@ def choose_landmarks(rows: Rows, kernel: Kernel, rank: int, how: str, seed: int)
 def choose_rank(rows: Rows, kernel: Kernel, alpha: np.ndarray, how: str, method: Method) -> int:
     """Double the rank until predictions for held-out rows stop improving, or the budget is spent."""
     if rows.count <= 2 * _FIRST_RANK:
-        return rows.count
+        return rows.count if rows.engine.affords(nystrom_bytes(rows.count)) else _FIRST_RANK
     sample = rows.sample(200_000, np.random.default_rng(method.seed))
     cut = min(5000, len(sample.Y) // 5)
     inner = MemoryRows(rows.engine, sample.X[cut:], sample.Y[cut:], sample.weights[cut:])

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from ridgewise.tables import categories, numbers, text, times
-from ridgewise.tables.target_encoding import Training, encode_by_target
+from ridgewise.tables.target_encoding import TargetMeans, Training
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[ _.-])?id|index|row|rowid|rownames|unnamed: 0|__index_level_0__|)|.*[a-z]I[dD]"
@@ -36,6 +37,18 @@ class Column:
     # Names of the columns that `read` gives beside the value.
     extras: list[str] = field(default_factory=list)
 
+    @classmethod
+    def of_quantities(cls, array: pa.Array, name: str) -> Self:
+        """The plain reading of a column of numbers, dates, times or durations."""
+        if form := times.time_form(array):
+            return cls(name, "datetime", form[:-1], form=form, zone=getattr(array.type, "tz", None))
+        return cls(name, "number", "number", origin=numbers.integer_origin(array))
+
+    @property
+    def by_target(self) -> bool:
+        """Whether its levels are encoded by their mean targets."""
+        return self.extras[:1] == [f"{self.name}:target0"]
+
     def read(self, array: pa.Array) -> tuple[np.ndarray | None, np.ndarray]:
         """The unscaled value (n,) if the column has one, and its other features (n, extras)."""
         if self.vectors is not None:
@@ -61,8 +74,8 @@ class Learned:
     """A column, and what the encoder needs from its training rows."""
 
     column: Column
-    spread: numbers.Spread | None = None
-    cross_fitted: np.ndarray | None = None
+    spread: numbers.ColumnSpread | None = None
+    means: TargetMeans | None = None
     looks_like_identifier: bool = False
 
 
@@ -70,18 +83,22 @@ def ignored(name: str, reason: str) -> Learned:
     return Learned(Column(name, "ignored", f"ignored: {reason}"))
 
 
+def holds_levels(array: pa.Array) -> bool:
+    """Whether a column, with its text interpreted, is one of categories."""
+    return text.is_text(array) or pa.types.is_dictionary(array.type) or pa.types.is_boolean(array.type)
+
+
 def learn_column(array: pa.Array, name: str, training: Training, flags_seen: set[bytes]) -> Learned:
     """Decide how to read a column. `flags_seen` collects the patterns of missing values flagged so far."""
     typed = text.interpret(array, name)
-    if text.is_text(typed) or pa.types.is_dictionary(typed.type) or pa.types.is_boolean(typed.type):
+    if holds_levels(typed):
         return _learn_category(typed, name, training)
 
-    if form := times.time_form(typed):
-        column = Column(name, "datetime", form[:-1], form=form, zone=getattr(typed.type, "tz", None))
-        values, clock = times.read_seconds(typed, name, form, column.zone)
-        cycles = times.find_cycles(clock[~np.isnan(clock)], form)
+    column = Column.of_quantities(typed, name)
+    if column.form:
+        values, clock = times.read_seconds(typed, name, column.form, column.zone)
+        cycles = times.find_cycles(clock[~np.isnan(clock)], column.form)
     else:
-        column = Column(name, "number", "number", origin=numbers.integer_origin(typed))
         values, cycles = numbers.read_numbers(typed, name, column.origin), []
 
     missing = np.isnan(values)
@@ -104,7 +121,7 @@ def learn_column(array: pa.Array, name: str, training: Training, flags_seen: set
     if spread and spread.wild:
         notes.append(f"{spread.wild:,} extreme, pulled in")
     if missing.any():
-        notes.append(f"{missing.sum():,} missing")
+        notes.append(f"{training.counts[missing].sum():,} missing")
     extras = [f"{name}:{cycle}_{wave}" for cycle in cycles for wave in ("sin", "cos")]
     column = replace(
         column,
@@ -114,17 +131,23 @@ def learn_column(array: pa.Array, name: str, training: Training, flags_seen: set
         cycles=cycles,
         extras=extras + [f"{name}:missing"] * flagged,
     )
-    return Learned(column, spread, looks_like_identifier=not form and _is_identifier(name, values))
+    return Learned(column, spread, looks_like_identifier=is_identifier(column, values))
 
 
-def _is_identifier(name: str, values: np.ndarray) -> bool:
-    # The values alone cannot tell a row counter from a time step, so the name must agree.
+def is_identifier(column: Column, values: np.ndarray) -> bool:
+    """The values alone cannot tell a row counter from a time step, so the name must agree."""
     return bool(
-        _IDENTIFIER_NAME.fullmatch(name.strip())
+        not column.form
+        and _IDENTIFIER_NAME.fullmatch(column.name.strip())
         and len(values) >= _IDENTIFIER_ROWS
         and (values == np.round(values)).all()
         and len(np.unique(values)) == len(values)
     )
+
+
+def levels_identify(counts: np.ndarray) -> bool:
+    """Whether nearly every row has a level of its own."""
+    return bool(counts.sum() >= _IDENTIFIER_ROWS and (counts == 1).sum() >= 0.95 * counts.sum())
 
 
 def _learn_category(array: pa.Array, name: str, training: Training) -> Learned:
@@ -132,7 +155,7 @@ def _learn_category(array: pa.Array, name: str, training: Training) -> Learned:
     counts = np.bincount(codes)
     if len(levels) == 1:
         return ignored(name, "empty" if levels == [categories.MISSING] else "constant")
-    if len(codes) >= _IDENTIFIER_ROWS and (counts == 1).sum() >= 0.95 * len(codes):
+    if levels_identify(counts):
         return ignored(name, "identifier, different in nearly every row")
 
     kind = "boolean" if set(levels) - {categories.MISSING} == {"0", "1"} else "category"
@@ -142,7 +165,7 @@ def _learn_category(array: pa.Array, name: str, training: Training) -> Learned:
     few = len(common) <= categories.MAX_ONE_HOT and (
         len(levels) <= categories.MAX_ONE_HOT or counts[common].sum() >= 0.95 * len(codes)
     )
-    cross_fitted = None
+    means = None
     if few or training.y is None:
         chosen = np.sort(common[np.argsort(-counts[common], kind="stable")[: categories.MAX_ONE_HOT]])
         shares = np.bincount(codes, training.weights) / training.weights.sum()
@@ -153,13 +176,14 @@ def _learn_category(array: pa.Array, name: str, training: Training) -> Learned:
         if len(levels) - len(chosen) > 1:
             description += f"; {len(levels) - len(chosen):,} rare ones pooled"
     else:
-        vectors, cross_fitted = encode_by_target(codes, training)
+        means = TargetMeans.of(codes, training)
+        vectors = means.vectors
         extras = [f"{name}:target{index}" for index in range(vectors.shape[1])]
         description += "; by mean target"
     if not extras:
         return ignored(name, "its levels say nothing about other rows")
     if has_missing:
-        description += f"; {counts[0]:,} missing"
+        description += f"; {training.counts[codes == 0].sum():,} missing"
     vectors = np.vstack([vectors, np.zeros(len(extras))])
     column = Column(name, kind, description, levels=levels, vectors=vectors, extras=extras)
-    return Learned(column, cross_fitted=cross_fitted)
+    return Learned(column, means=means)

@@ -38,7 +38,7 @@ class Scaling:
 
 
 @dataclass(frozen=True)
-class Spread:
+class ColumnSpread:
     """One column's entries of `Scaling`, and how many of its rows are wild."""
 
     centre: float
@@ -47,7 +47,7 @@ class Spread:
     wild: int
 
 
-def measure_spread(values: np.ndarray, weights: np.ndarray) -> Spread | None:
+def measure_spread(values: np.ndarray, weights: np.ndarray) -> ColumnSpread | None:
     """The spread of values that are all present, or None if they do not vary."""
     # Wildness is judged on distinct values: a sentinel is one value, however many rows hold it.
     halves = np.unique(values / 2)  # halved, so that no difference overflows
@@ -70,7 +70,7 @@ def measure_spread(values: np.ndarray, weights: np.ndarray) -> Spread | None:
     # A column that is nearly always the same would otherwise throw its few other rows very far.
     std = max(std, tame_distances[int(0.9 * len(tame_distances))] / reach / 5)
     wild = len(values) - len(offsets)
-    return Spread(
+    return ColumnSpread(
         centre=float(2 * (middle + mean * reach)),
         scale=float(2 * (std * reach)),
         knee=float((3 if wild else _GAP) / std),

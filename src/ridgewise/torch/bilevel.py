@@ -10,7 +10,7 @@ import torch
 
 from ridgewise.torch.evaluation import Evaluation, Objective
 from ridgewise.torch.hessian import HypergradientError, singular
-from ridgewise.torch.layout import Layout
+from ridgewise.torch.layout import TensorLayout
 from ridgewise.torch.stationary import Stationary, find_stationary
 from ridgewise.tuning.implicit import implicit_gradient
 
@@ -52,14 +52,14 @@ def hypergradient(
     Raises `HypergradientError` if the solution is not stationary, the Hessian there is singular, or the
     adjoint solve does not converge.
     """
-    layouts = Layout(w, "w"), Layout(hyper, "hyper")
+    layouts = TensorLayout(w, "w"), TensorLayout(hyper, "hyper")
     tol = _checked_tolerance(*layouts, tol, max_iter)
     objective, start = Objective("inner", inner, *layouts), layouts[0].vector
     _require_traceable(Evaluation(objective, start))
     if solver is None:
         found = find_stationary(objective, tol, max_iter)
     else:
-        solved = Layout(
+        solved = TensorLayout(
             solver(inner, *(each.container(each.vector) for each in layouts)), "The solver's result"
         )
         if not solved.matches(layouts[0]):
@@ -81,7 +81,7 @@ def hypergradient(
     )
 
 
-def _checked_tolerance(w: Layout, hyper: Layout, tol: float | None, max_iter: int) -> float:
+def _checked_tolerance(w: TensorLayout, hyper: TensorLayout, tol: float | None, max_iter: int) -> float:
     for layout in (w, hyper):
         if not np.isfinite(layout.vector).all():
             raise ValueError(f"{layout.name} contains NaN or infinity.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ridgewise.torch.layout import Layout, flatten
+from ridgewise.torch.layout import TensorLayout, flatten
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,8 @@ class Objective:
 
     name: str
     function: Callable[[Any, Any], torch.Tensor]
-    w: Layout
-    hyper: Layout
+    w: TensorLayout
+    hyper: TensorLayout
 
     def __call__(self, w: Sequence[torch.Tensor], hyper: Sequence[torch.Tensor]) -> torch.Tensor:
         value = self.function(self.w.nest(w), self.hyper.nest(hyper))

@@ -8,13 +8,13 @@ import torch
 
 from ridgewise.engines import Weights
 from ridgewise.engines.devices import engine_for
-from ridgewise.estimators.fits.base import TIGHT, checked
 from ridgewise.kernels import Kernel
 from ridgewise.kernels.base import Parameters, has_tensor
 from ridgewise.solvers.exact import ExactSolver, Method
 from ridgewise.solvers.problem import RidgeSystem, ridges
 from ridgewise.torch.layout import as_float_tensor, to_numpy
 from ridgewise.tuning.implicit import implicit_gradient
+from ridgewise.tuning.tight import TIGHT, checked
 
 _DATA = ("X", "y", "X_test", "alpha")
 _DIRECT_ROWS = 3000

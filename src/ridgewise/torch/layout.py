@@ -28,7 +28,7 @@ def flatten(tensors: Sequence[torch.Tensor]) -> np.ndarray:
     return np.concatenate([to_numpy(tensor).ravel() for tensor in tensors])
 
 
-class Layout:
+class TensorLayout:
     """The structure of a container, and the shape, precision and device of each of its tensors."""
 
     def __init__(self, container: Any, name: str) -> None:
@@ -39,7 +39,7 @@ class Layout:
         self.vector = flatten(self._like)
         self.eps = max(torch.finfo(leaf.dtype).eps for leaf in self._like)
 
-    def matches(self, other: "Layout") -> bool:
+    def matches(self, other: "TensorLayout") -> bool:
         shapes = ([leaf.shape for leaf in each._like] for each in (self, other))
         return self._structure == other._structure and next(shapes) == next(shapes)
 

@@ -10,7 +10,7 @@ from ridgewise.kernels import Kernel
 from ridgewise.tuning.given import Given
 from ridgewise.tuning.maps import metric, second_kernel, warp
 from ridgewise.tuning.objectives import TuningTask
-from ridgewise.tuning.schedule import Schedule, Trial
+from ridgewise.tuning.schedule import EnlargementTrial, Schedule
 from ridgewise.tuning.spaces import FAMILIES, RIDGE_AND_SCALE, Space, Tabular
 
 # The next rougher family wants longer length scales and a smaller ridge, by about these logs.
@@ -43,7 +43,7 @@ class Enlargement:
     # From a space, the number of rows scored and the schedule: the start, or None if it does not apply.
     apply: Callable[[Tabular, int, Schedule], Tabular | None]
     # Picks its entry of the schedule.
-    trial: Callable[[Schedule], Trial]
+    trial: Callable[[Schedule], EnlargementTrial]
     # The blocks to tune, if not all.
     only: tuple[str, ...] | None = None
 

@@ -4,13 +4,15 @@ import numpy as np
 
 from ridgewise.engines import Weights
 from ridgewise.kernels import Kernel, Warped
-from ridgewise.tuning.objectives import FoldModel, Task
+from ridgewise.tuning.objectives import FoldModel, TuningTask
 from ridgewise.tuning.splits import Fold
 
 _ROWS = 1500
 
 
-def importances(task: Task, kernel: Kernel, alpha: float, sources: np.ndarray, count: int) -> np.ndarray:
+def importances(
+    task: TuningTask, kernel: Kernel, alpha: float, sources: np.ndarray, count: int
+) -> np.ndarray:
     """Each of `count` input columns' share of the root mean square slope of a model of a sample.
 
     Slopes are per std of an encoded column, and `sources` gives each encoded column's input column.
@@ -20,7 +22,7 @@ def importances(task: Task, kernel: Kernel, alpha: float, sources: np.ndarray, c
     X, local = task.X[rows], np.arange(len(rows))
     if isinstance(kernel, Warped):  # a slope between the levels of a warped column means little
         X, kernel = kernel.transform(X), kernel.kernel
-    sample = Task(task.engine, X, task.Y[rows], task.weights[rows], task.loss)
+    sample = TuningTask(task.engine, X, task.Y[rows], task.weights[rows], task.loss)
     model = FoldModel(
         sample, Fold(local[:_ROWS], local[-_ROWS:]), kernel, max(alpha, 1e-8 * sample.prior_variance(kernel))
     )

@@ -28,7 +28,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Trial:
+class EnlargementTrial:
     """How one enlargement of the model is tuned and judged."""
 
     # The evaluations of each round. The check rows are scored between rounds. No rounds, no trial.
@@ -72,15 +72,15 @@ class Schedule:
     fixed_form_budget: Budget = Budget(40)
 
     # --- Enlargements
-    length_scales: Trial = Trial((8, 14))
-    rank_warps: Trial = Trial((8,))
-    full_metric: Trial = Trial((12, 18, 16))
+    length_scales: EnlargementTrial = EnlargementTrial((8, 14))
+    rank_warps: EnlargementTrial = EnlargementTrial((8,))
+    full_metric: EnlargementTrial = EnlargementTrial((12, 18, 16))
     # Rougher kernels gain from more rows, so one that is a little behind here may lead in the check.
-    rougher_family: Trial = Trial((6,), required_gain=-0.08)
-    smoother_family: Trial = Trial((6,))
-    free_warps: Trial = Trial((7, 9), margin=0.007)
+    rougher_family: EnlargementTrial = EnlargementTrial((6,), required_gain=-0.08)
+    smoother_family: EnlargementTrial = EnlargementTrial((6,))
+    free_warps: EnlargementTrial = EnlargementTrial((7, 9), margin=0.007)
     # It doubles the cost of every solve and prediction, so it must gain more than the others.
-    second_kernel: Trial = Trial((16,), required_gain=0.01, margin=0.01)
+    second_kernel: EnlargementTrial = EnlargementTrial((16,), required_gain=0.01, margin=0.01)
     # Up to this many columns get length scales from the start, a full metric and free warps.
     narrow_features: int = 40
     # The rank that a wider table's metric adds to its diagonal.

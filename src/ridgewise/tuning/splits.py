@@ -5,11 +5,15 @@ from typing import Self
 
 import numpy as np
 
-_MOST_CHECK, _MOST_CALIBRATION = 3000, 4000
+_MOST_CHECK, MOST_CALIBRATION = 3000, 4000
 # With fewer rows than this none are set aside, and the model stays at its simplest.
 _FEWEST_ROWS = 20
 # Once folds hold out this many rows, more folds only add time.
 _ENOUGH_HELD_OUT = 15_000
+# One in this many of the units that a split validates on checks enlargements instead.
+_UNITS_PER_CHECK = 4
+
+Split = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -28,58 +32,63 @@ class Part:
     inner: np.ndarray
     validation: np.ndarray
     check: np.ndarray
-    calibration: np.ndarray
 
 
 @dataclass(frozen=True)
 class Plan:
-    """With `exchangeable` rows there is one part, and any of its inner rows may validate the others."""
+    """The parts use only `training` rows, so nothing that is tuned on them has seen a `calibration` row.
+
+    With `exchangeable` rows there is one part, and any of its inner rows may validate the others.
+    """
 
     parts: list[Part]
+    training: np.ndarray
+    calibration: np.ndarray
     exchangeable: bool
 
     @classmethod
     def shuffled(cls, rows: int, rng: np.random.Generator) -> Self:
+        """For rows that are independent of each other."""
         order = rng.permutation(rows)
         # Small tables spare a larger share, which is cheap: they are tuned again on all rows afterwards.
         share = 0.0 if rows < _FEWEST_ROWS else 0.2 if rows < 500 else 0.15 if rows < 3000 else 0.1
-        check, calibration = (min(int(share * rows), most) for most in (_MOST_CHECK, _MOST_CALIBRATION))
-        held = check + calibration
-        return cls([Part(order[held:], order[:0], order[:check], order[check:held])], exchangeable=True)
+        calibration, training = np.split(order, [min(int(share * rows), MOST_CALIBRATION)])
+        check, inner = np.split(training, [min(int(share * rows), _MOST_CHECK)])
+        return cls([Part(inner, order[:0], check)], training, calibration, exchangeable=True)
 
     @classmethod
     def following(
-        cls, splits: list[tuple[np.ndarray, np.ndarray]], rows: int, rng: np.random.Generator
+        cls,
+        splits: list[Split],
+        units: np.ndarray,
+        training: np.ndarray,
+        calibration: np.ndarray,
+        rng: np.random.Generator,
     ) -> Self:
-        """Use the user's (training, validation) pairs, the last first: in time, those are the fullest."""
-        role = rng.permutation(rows) % 5
-        parts: list[Part] = []
-        held_out = 0
-        for split in reversed(splits):
+        """Use (inner, validation) pairs, the last first: in time, those are the fullest.
+
+        Rows with the same code in `units` all validate, or all check.
+        """
+        held_out = np.cumsum([len(validation) for _, validation in reversed(splits)])
+        used = splits[::-1][: np.searchsorted(held_out, _ENOUGH_HELD_OUT) + 1]
+        held_units = np.unique(units[np.concatenate([validation for _, validation in used])])
+        checks = np.isin(units, rng.permutation(held_units)[1::_UNITS_PER_CHECK])
+        parts = []
+        for split in used:
             inner, held = (rng.permutation(each) for each in split)
-            check, calibration = held[role[held] == 0], held[role[held] == 1]
-            if not (len(check) and len(calibration) and (role[held] > 1).any()):
-                parts.append(Part(inner, held, held[:0], held[:0]))
-            else:
-                parts.append(
-                    Part(inner, held[role[held] > 1], check[:_MOST_CHECK], calibration[:_MOST_CALIBRATION])
-                )
-            held_out += len(held)
-            if held_out >= _ENOUGH_HELD_OUT:
-                break
-        return cls(parts, exchangeable=False)
+            parts.append(Part(inner, held[~checks[held]], held[checks[held]][:_MOST_CHECK]))
+        parts.sort(key=lambda part: not len(part.validation))
+        return cls(parts, training, calibration, exchangeable=False)
 
     @property
     def inner_rows(self) -> int:
+        """The most rows that a model is fitted on while tuning."""
         return max(len(part.inner) for part in self.parts)
 
     @property
     def check(self) -> np.ndarray:
+        """The check rows, part by part."""
         return np.concatenate([part.check for part in self.parts])
-
-    @property
-    def calibration(self) -> np.ndarray:
-        return np.concatenate([part.calibration for part in self.parts])
 
     def tuning_folds(self, inner: int, scored: int, count: int) -> list[Fold]:
         """About `count` folds of at most `inner` rows, which share at most `scored` validation rows.
@@ -113,8 +122,6 @@ class Plan:
 
     def check_folds(self, inner: int | None = None, watch: bool = False) -> list[Fold]:
         """Folds that score the check rows. Their inner rows differ from those that tuning starts with."""
-        return [
-            Fold(part.inner[::-1][:inner], part.check, part.calibration[: None if watch else 0])
-            for part in self.parts
-            if len(part.check)
-        ]
+        # A part of a user's splits lacks rows that the model for calibrating should have.
+        watched = self.calibration if watch and self.exchangeable else self.calibration[:0]
+        return [Fold(part.inner[::-1][:inner], part.check, watched) for part in self.parts if len(part.check)]

@@ -9,8 +9,9 @@ import numpy as np
 
 from ridgewise.engines import KernelOperator
 from ridgewise.engines.neighbours import NeighbourSearch
+from ridgewise.engines.operator import ROUNDING
 from ridgewise.solvers.local import krige, nearest_columns
-from ridgewise.solvers.problem import RidgeSystem, column_norms
+from ridgewise.solvers.problem import Problem, RidgeSystem, column_norms, weighted_mean
 
 _NEIGHBOURS = 30
 
@@ -38,6 +39,19 @@ def residual_threshold(system: RidgeSystem, tolerance: np.ndarray) -> np.ndarray
 def prediction_rounding(system: RidgeSystem, coefficients: np.ndarray) -> np.ndarray:
     """The worst rounding error of `k_z' coefficients`, for k(z, z) = 1."""
     return 2 * system.operator.rounding * (system.amplitude[:, 0] @ np.abs(coefficients))
+
+
+def centring_size(problem: Problem, offset: np.ndarray) -> np.ndarray:
+    """What centring by a rounded mean adds to the size of each output's residual.
+
+    The exact problem's targets have a mean of zero. What ours lack of that is an error in every row,
+    which the fit amplifies like any other residual. Without a ridge there is no bound to add it to.
+    """
+    counted = (offset != 0) & (problem.alpha > 0)
+    if not counted.any():
+        return np.zeros(len(offset))
+    in_each_row = np.abs(weighted_mean(problem.Y, problem.weights)) + ROUNDING * np.abs(problem.Y).max(axis=0)
+    return in_each_row * np.sqrt(problem.weights.sum() / np.where(counted, problem.alpha, np.inf))
 
 
 def pointwise_bound(

@@ -23,12 +23,12 @@ class Link:
     offsets: np.ndarray
 
     @classmethod
-    def fitted(cls, scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Self:
-        """Maximise the likelihood of held-out labels, with priors that keep a few rows from deciding much."""
+    def fitted(cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Self:
+        """Maximise the likelihood of held-out class shares, with priors that keep few rows humble."""
         from scipy.optimize import minimize
 
         pieces, classes = len(_EDGES) - 1, scores.shape[1]
-        ramps, truth = _ramps(scores), np.eye(classes)[labels]
+        ramps = _ramps(scores)
         weights = weights / weights.mean() if len(weights) else weights
 
         def objective(variables: np.ndarray) -> tuple[float, np.ndarray]:

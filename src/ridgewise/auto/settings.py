@@ -1,0 +1,27 @@
+"""What an Auto estimator asks of the pipeline."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ridgewise.kernels import Kernel
+from ridgewise.models.solving import Recipe
+from ridgewise.solvers.exact import Method
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The parameters that shape the model, named as on the estimators. The engine holds the others."""
+
+    classifies: bool
+    kernel: Kernel | None
+    cv: Any
+    objective: str
+    tol: float
+    approximation: str | None
+    max_time: float | None
+    seed: int
+
+    def recipe(self, kernel: Kernel | None, alpha: Any, **options: Any) -> Recipe:
+        """A model of centred targets, at the accuracy and seed that were asked for."""
+        usual: dict[str, Any] = {"center_y": True, "tol": self.tol, "method": Method(seed=self.seed)}
+        return Recipe(kernel=kernel, alpha=alpha, **usual | options)

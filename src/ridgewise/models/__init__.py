@@ -1,0 +1,1 @@
+"""Fitted models as frozen values, one class for each kind, and the function that solves for them."""

@@ -1,0 +1,1 @@
+"""The model file: its schema, its container, and the migration from each earlier format."""

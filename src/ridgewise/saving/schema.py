@@ -1,0 +1,151 @@
+"""Format 2: every kind of node that a model file can hold, with the type of each of its fields.
+
+docs/model-file.md repeats this table, and a test holds the two together. A type is a node's kind, a name
+in `_TYPES`, `[type]` for a list, or several of these joined by `|`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ridgewise.auto.calibration import Calibration
+from ridgewise.auto.fitted import AutoFit
+from ridgewise.auto.held_out import HeldOut
+from ridgewise.auto.intervals import Intervals
+from ridgewise.auto.targets import Targets
+from ridgewise.kernels import Kernel
+from ridgewise.models.base import Model
+from ridgewise.models.exact import ExactModel
+from ridgewise.models.fixed import FixedFit
+from ridgewise.models.local import LocalModel
+from ridgewise.models.nystrom import NystromModel
+from ridgewise.models.primal import PrimalModel
+from ridgewise.solvers.problem import Problem
+from ridgewise.tables.columns import Column
+from ridgewise.tables.encoding import Encoding
+from ridgewise.tables.numbers import Scaling
+from ridgewise.uncertainty.intervals import Scores, Spread
+from ridgewise.uncertainty.probabilities import Link
+
+
+@dataclass(frozen=True)
+class Saved:
+    """An estimator's class name and parameters, the device that it last used, and its fitted value."""
+
+    name: str
+    parameters: dict[str, Any]
+    device: str | None
+    fit: Any
+
+
+def _floats(ndim: int) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, np.ndarray) and value.dtype == np.float64 and value.ndim == ndim
+
+
+def _instance(cls: Any) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, cls)
+
+
+_TYPES: dict[str, Callable[[Any], bool]] = {
+    "null": lambda value: value is None,
+    "flag": _instance(bool | np.bool_),
+    "integer": _instance(Integral),
+    "number": _instance(Real),
+    "text": _instance(str),
+    "dict": _instance(dict),
+    "shape": lambda value: isinstance(value, tuple) and all(isinstance(size, int) for size in value),
+    "array": _instance(np.ndarray),
+    "indices": lambda value: isinstance(value, np.ndarray) and value.dtype.kind == "i" and value.ndim == 1,
+    "vector": _floats(1),
+    "matrix": _floats(2),
+    "points": lambda value: _floats(2)(value) or sparse.issparse(value),
+    "kernel": _instance(Kernel),
+    "model": _instance(Model),
+}
+
+_MODEL = "offset: vector, solver: text, iterations: integer"
+_NODES: dict[str, tuple[type, str]] = {
+    "estimator": (Saved, "name: text, parameters: dict, device: text|null, fit: fixed_fit|auto_fit"),
+    "fixed_fit": (
+        FixedFit,
+        "model: model, output_shape: shape, features: integer, feature_names: array|null, "
+        "all_points: points|null, kept: indices|null, renamed: dict",
+    ),
+    "auto_fit": (
+        AutoFit,
+        "encoding: encoding, targets: targets, model: model, approximation: text|null, "
+        "calibration: calibration, held_out: held_out|null, importances: vector, history: [dict], "
+        "seed: integer, ordered: flag, digest: vector|null, table_schema: dict|null",
+    ),
+    "exact_model": (
+        ExactModel,
+        f"{_MODEL}, problem: problem, coefficients: matrix, residual: matrix, size: vector, "
+        "rounding: vector, amplitude: number",
+    ),
+    "primal_model": (
+        PrimalModel,
+        f"{_MODEL}, problem: problem, coefficients: matrix, slopes: matrix, slope_error: matrix, "
+        "amplitude: number",
+    ),
+    "nystrom_model": (
+        NystromModel,
+        f"{_MODEL}, kernel: kernel, landmarks: points, coefficients: matrix, alpha: vector, "
+        "weights: vector|null",
+    ),
+    "local_model": (LocalModel, f"{_MODEL}, problem: problem, n_neighbors: integer"),
+    "problem": (Problem, "kernel: kernel|null, X: points, Y: matrix, weights: vector, alpha: vector"),
+    "encoding": (Encoding, "columns: [column], scaling: scaling, named: flag"),
+    "column": (
+        Column,
+        "name: text, kind: text, description: text, scaled: flag, flagged: flag, origin: number, "
+        "form: text|null, zone: text|null, cycles: [text], levels: [text], vectors: matrix|null, "
+        "extras: [text]",
+    ),
+    "scaling": (Scaling, "centre: vector, scale: vector, knee: vector"),
+    "targets": (Targets, "output_shape: shape, classes: array|null, names: [text]|null"),
+    "calibration": (Calibration, "link: link|null, amplitude: vector|null, intervals: intervals|null"),
+    "link": (Link, "slopes: vector, offsets: vector"),
+    "intervals": (
+        Intervals,
+        "anchors: local_model, unit: vector, spread: spread, scores: scores, scale: vector, "
+        "repeat_scores: scores|null",
+    ),
+    "spread": (Spread, "ridge: number, sparse_power: vector, rough_power: vector, floor: vector"),
+    "scores": (Scores, "values: matrix, shares: matrix"),
+    "held_out": (
+        HeldOut,
+        "rows: indices, actual: array, predicted: array, weights: vector, spread: array|null, errors: dict",
+    ),
+}
+
+CLASS_OF_KIND = {kind: cls for kind, (cls, _) in _NODES.items()}
+KIND_OF_CLASS = {cls: kind for kind, cls in CLASS_OF_KIND.items()}
+FIELDS: dict[str, dict[str, str]] = {
+    kind: dict(field.split(": ") for field in fields.split(", ")) for kind, (_, fields) in _NODES.items()
+}
+
+
+def build(kind: str, fields: dict[str, Any]) -> Any:
+    """The value of a node, which must have exactly its kind's fields, each of its type."""
+    if kind not in FIELDS:
+        raise ValueError(
+            f"it holds a node of the kind {kind!r}, which this version of ridgewise does not load"
+        )
+    if fields.keys() != FIELDS[kind].keys():
+        raise ValueError(f"a {kind} lacks or should not have {sorted(fields.keys() ^ FIELDS[kind].keys())}")
+    for name, expected in FIELDS[kind].items():
+        if not _conforms(fields[name], expected):
+            raise ValueError(f"the {name} of a {kind} is not of the type {expected}")
+    return CLASS_OF_KIND[kind](**fields)
+
+
+def _conforms(value: Any, expected: str) -> bool:
+    if "|" in expected:
+        return any(_conforms(value, each) for each in expected.split("|"))
+    if expected.startswith("["):
+        return isinstance(value, list) and all(_conforms(item, expected[1:-1]) for item in value)
+    return _TYPES[expected](value) if expected in _TYPES else type(value) is CLASS_OF_KIND[expected]

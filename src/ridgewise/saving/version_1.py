@@ -1,0 +1,131 @@
+"""The migration from format 1, whose tree was the attributes of the classes of its day."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ridgewise.engines import Engine
+from ridgewise.saving.parameters import construct
+from ridgewise.saving.schema import Saved, build
+from ridgewise.saving.tree import read_tree
+from ridgewise.uncertainty.bounds import centring_size
+
+State = dict[str, Any]
+
+# These kept their fields.
+_SAME = {
+    "HeldOut": "held_out",
+    "Link": "link",
+    "Problem": "problem",
+    "Scores": "scores",
+    "Spread": "spread",
+    "tables.Column": "column",
+    "tables.Scaling": "scaling",
+}
+_MODELS = {
+    "fits.ExactFit": "exact_model",
+    "fits.LocalFit": "local_model",
+    "fits.NystromFit": "nystrom_model",
+    "fits.PrimalFit": "primal_model",
+}
+# These are taken apart by the object that holds them.
+_PARTS = ("Intervals", "Translation", "tables.TableEncoder")
+
+
+def migrate(tree: Any, tensors: dict[str, np.ndarray]) -> Any:
+    """What format 2 would hold for the same model."""
+    return read_tree(tree, tensors, _object)
+
+
+def _object(name: str, state: State) -> Any:
+    if name in _SAME:
+        return build(_SAME[name], state)
+    if name in _MODELS:
+        return _MODELS[name], state
+    if name in _PARTS:
+        return state
+    if name == "KernelRidge":
+        return _saved(name, state, _fixed_fit(state))
+    if name in ("AutoKernelRidge", "AutoKernelRidgeClassifier"):
+        return _saved(name, state, _auto_fit(state))
+    return construct(name, state)
+
+
+def _saved(name: str, state: State, fit: Any) -> Saved:
+    parameters = {
+        key: value for key, value in state.items() if not (key.startswith("_") or key.endswith("_"))
+    }
+    return build(
+        "estimator", {"name": name, "parameters": parameters, "device": state.get("_used_device"), "fit": fit}
+    )
+
+
+def _model(kind: str, state: State, offset: np.ndarray) -> Any:
+    fields = {key: value for key, value in state.items() if key != "certificate"} | {"offset": offset}
+    if "certificate" not in state:
+        return build(kind, fields)
+    problem = state["problem"]
+    amplitude = float(np.sqrt(np.abs(problem.operator(Engine()).diagonal()).max()))
+    model = build(kind, fields | {"amplitude": amplitude})
+    # Format 1's bounds left out what the fit makes of the mean's rounding.
+    centring = centring_size(problem, offset)
+    if kind == "exact_model":
+        return replace(model, size=model.size + centring)
+    return replace(model, slope_error=model.slope_error + centring / 2)
+
+
+def _fixed_fit(state: State) -> Any:
+    kind, model = state["_fit"]
+    kept = None if kind == "nystrom_model" else state["_kept"]
+    fields = {
+        "model": _model(kind, model, state["_offset"]),
+        "output_shape": state["_output_shape"],
+        "features": state["n_features_in_"],
+        "feature_names": state.get("feature_names_in_"),
+        "all_points": None if kept is None else state["X_fit_"],
+        "kept": kept,
+        "renamed": state["_translation"]["renamed"],
+    }
+    return build("fixed_fit", fields)
+
+
+def _auto_fit(state: State) -> Any:
+    encoder, classes = state["preprocessor_"], state.get("classes_")
+    encoding = {
+        "columns": encoder["columns_"],
+        "scaling": encoder["scaling_"],
+        "named": "feature_names_in_" in encoder,
+    }
+    targets = {
+        "output_shape": state["_output_shape"] if classes is None else classes.shape,
+        "classes": classes,
+        "names": state["target_names_"],
+    }
+    calibration = {
+        "link": state.get("_link"),
+        "amplitude": state.get("_amplitude"),
+        "intervals": _intervals(state["_intervals"]) if state.get("_intervals") else None,
+    }
+    fields = {
+        "encoding": build("encoding", encoding),
+        "targets": build("targets", targets),
+        "model": state["model_"].fit.model,
+        "approximation": state["approximation_"],
+        "calibration": build("calibration", calibration),
+        "held_out": state["held_out_"],
+        "importances": state["feature_importances_"],
+        "history": state["tuning_history_"],
+        "seed": encoder["random_state"],
+        "ordered": state["_ordered"],
+        "digest": None,
+        "table_schema": state.get("table_schema_"),
+    }
+    return build("auto_fit", fields)
+
+
+def _intervals(state: State) -> Any:
+    # Its anchors had a copy of the targets that was scaled already.
+    outputs = len(state["scale"])
+    anchors = _model(state["anchors"][0], state["anchors"][1], np.zeros(outputs))
+    return build("intervals", state | {"anchors": anchors, "unit": np.ones(outputs)})

@@ -1,0 +1,127 @@
+"""How a table becomes the matrix that kernels see."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ridgewise.tables.columns import Column, missing_flag
+from ridgewise.tables.numbers import Scaling
+from ridgewise.tables.table import Table
+
+_CACHED_CELLS = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """The output holds the scaled numbers and time trends first, in input order, then all other features.
+
+    `named` says whether the training table had column names.
+    """
+
+    columns: list[Column]
+    scaling: Scaling
+    named: bool
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """For each output column, the index of its input column."""
+        sources = [index for index, column in enumerate(self.columns) if column.scaled]
+        sources += [index for index, column in enumerate(self.columns) for _ in column.extras]
+        return np.array(sources or [0])
+
+    @property
+    def by_target(self) -> np.ndarray:
+        """Which output columns are mean targets."""
+        return np.array([column.by_target for column in self.columns])[self.sources]
+
+    @property
+    def input_names(self) -> np.ndarray | None:
+        """The training table's column names, if it had any."""
+        return np.array([column.name for column in self.columns], dtype=object) if self.named else None
+
+    @property
+    def output_names(self) -> np.ndarray:
+        """A name for each output column."""
+        names = [column.name for column in self.columns if column.scaled]
+        names += [extra for column in self.columns for extra in column.extras]
+        return np.array(names or ["constant"], dtype=object)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Encode new rows."""
+        table = X if isinstance(X, Table) else Table.of(X)
+        return self._encode(table, self._locate(table))
+
+    def _locate(self, table: Table) -> list[int]:
+        """Where each training column is in `table`. Ignored columns need not be there."""
+        if table.named and self.named:
+            return self._locate_by_name([table.name(position) for position in range(len(table.labels))])
+        if len(table.labels) != len(self.columns):
+            raise ValueError(
+                f"X has {len(table.labels)} features, but TableEncoder is expecting "
+                f"{len(self.columns)} features as input."
+            )
+        if self.named:
+            warnings.warn(
+                "X does not have valid feature names, so its columns are taken in the order of training.",
+                stacklevel=2,
+            )
+        return list(range(len(self.columns)))
+
+    def _locate_by_name(self, names: list[str]) -> list[int]:
+        positions = {name: position for position, name in enumerate(names)}
+        wanted = [column.name for column in self.columns if column.kind != "ignored"]
+        absent = [name for name in wanted if name not in positions]
+        # A name may differ in case or spaces, if only one column on each side could be meant.
+        spare = sorted(set(names) - {column.name for column in self.columns}) if absent else []
+        for name in absent:
+            candidates = [other for other in spare if _folded(other) == _folded(name)]
+            if len(candidates) == 1 and sum(_folded(other) == _folded(name) for other in absent) == 1:
+                positions[name] = positions[candidates[0]]
+        if absent := [name for name in absent if name not in positions]:
+            more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
+            raise ValueError(
+                f"The table is missing columns that the model was fitted on: "
+                f"{', '.join(map(repr, absent[:10]))}{more}. Add them, or correct their names."
+            )
+        return [positions.get(column.name, -1) for column in self.columns]
+
+    def _encode(self, table: Table, positions: list[int]) -> np.ndarray:
+        encoded = np.zeros((len(table), len(self.sources)))
+        scaled = encoded[:, : len(self.scaling.centre)]
+        # Plain numbers are copied together: on a few rows, a call per column would dominate.
+        simple = [
+            position
+            for column, position in zip(self.columns, positions, strict=True)
+            if column.scaled and not (column.origin or column.form)
+        ]
+        plain, matrix = table.numbers(simple)
+        if np.isinf(matrix).any():  # reading its column says where
+            plain, matrix = [], matrix[:, :0]
+        slots, copied = dict(zip(plain, range(len(plain)), strict=True)), []
+        value_at, extras_at = 0, scaled.shape[1]
+        for column, position in zip(self.columns, positions, strict=True):
+            if column.scaled and position in slots:
+                copied.append(value_at)
+                if column.flagged:
+                    encoded[:, extras_at] = missing_flag(matrix[:, slots[position]])
+            elif column.scaled or column.extras:
+                values, extras = column.read(table.column(position))
+                if column.scaled:
+                    scaled[:, value_at] = values
+                encoded[:, extras_at : extras_at + len(column.extras)] = extras
+            value_at, extras_at = value_at + column.scaled, extras_at + len(column.extras)
+        where = slice(None) if len(copied) == value_at else np.array(copied, np.intp)
+        step = _CACHED_CELLS // max(value_at, 1) + 1
+        for start in range(0, len(table), step):
+            piece = scaled[start : start + step].copy()
+            piece[:, where] = matrix[start : start + step]
+            self.scaling.apply(piece)
+            scaled[start : start + step] = piece
+        return encoded
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.casefold().split())
