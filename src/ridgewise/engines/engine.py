@@ -6,11 +6,12 @@ import numpy as np
 
 from ridgewise.engines.composite import MappedOperator, OpaqueOperator, ProductOperator, SumOperator
 from ridgewise.engines.elementary import ElementaryOperator, LinearOperator
+from ridgewise.engines.levels import LevelOperator
 from ridgewise.engines.operator import KernelOperator
 from ridgewise.engines.resources import Resources
 from ridgewise.engines.sparse import SparseLinear, SparseOperator, stays_sparse
 from ridgewise.engines.stationary import StationaryOperator
-from ridgewise.kernels import Kernel, Linear, Product, Sum
+from ridgewise.kernels import Kernel, Linear, Product, SameLevel, Sum
 from ridgewise.kernels.base import Elementary, Mapped, Opaque
 from ridgewise.kernels.stationary import StationaryKernel
 
@@ -41,6 +42,8 @@ class Engine(Resources):
         """The symmetric operator of one formula: the only part that another device replaces."""
         if stays_sparse(kernel, X):
             return (SparseLinear if isinstance(kernel, Linear) else SparseOperator)(self, kernel, X)
+        if isinstance(kernel, SameLevel) and isinstance(X, np.ndarray) and X.shape[1] == 1:
+            return LevelOperator(self, kernel, X, dtype)
         if isinstance(kernel, StationaryKernel):
             return StationaryOperator(self, kernel, X, dtype)
         return (LinearOperator if isinstance(kernel, Linear) else ElementaryOperator)(self, kernel, X, dtype)

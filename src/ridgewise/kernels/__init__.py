@@ -1,7 +1,8 @@
 """Kernels: immutable values that hold formulas and derivatives, and know nothing of engines."""
 
 from ridgewise.kernels.base import Constant, Kernel, Product, Subset, Sum
-from ridgewise.kernels.mapped import Cosine, Periodic, Warped
+from ridgewise.kernels.levels import SameLevel
+from ridgewise.kernels.mapped import Cosine, Periodic, Projected, Warped
 from ridgewise.kernels.nonstationary import AdditiveChi2, Chi2, Linear, Polynomial, Sigmoid
 from ridgewise.kernels.stationary import Gaussian, Laplacian, Matern
 
@@ -18,6 +19,8 @@ __all__ = [
     "Periodic",
     "Polynomial",
     "Product",
+    "Projected",
+    "SameLevel",
     "Sigmoid",
     "Subset",
     "Sum",

@@ -73,6 +73,30 @@ class Warped(MappedWrapper):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Projected(MappedWrapper):
+    """`kernel` on `x @ matrix`. A vector stands for a diagonal matrix."""
+
+    matrix: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._freeze("matrix", (1, 2))
+
+    def transform(self, X: Any) -> np.ndarray:
+        if X.shape[1] != len(self.matrix):
+            raise ValueError(
+                f"Projected's matrix has {len(self.matrix)} rows, but X has {X.shape[1]} features."
+            )
+        points = dense(X).clip(-1e150, 1e150)
+        return points * self.matrix if self.matrix.ndim == 1 else points @ self.matrix
+
+    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
+        if self.matrix.ndim == 1:
+            return {"matrix": np.einsum("ij,ij->j", X, gradient)}, gradient * self.matrix
+        return {"matrix": X.T @ gradient}, gradient @ self.matrix.T
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Periodic(Mapped):
     """The product over features of `exp(-2 sin^2(pi (x - z) / period) / length_scale^2)`.
 

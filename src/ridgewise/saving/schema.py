@@ -24,10 +24,8 @@ from ridgewise.models.fixed import FixedFit
 from ridgewise.models.local import LocalModel
 from ridgewise.models.nystrom import NystromModel
 from ridgewise.models.primal import PrimalModel
+from ridgewise.saving.table_nodes import TABLE_NODES
 from ridgewise.solvers.problem import Problem
-from ridgewise.tables.columns import Column
-from ridgewise.tables.encoding import Encoding
-from ridgewise.tables.numbers import Scaling
 from ridgewise.uncertainty.intervals import Scores, Spread
 from ridgewise.uncertainty.probabilities import Link
 
@@ -98,14 +96,7 @@ _NODES: dict[str, tuple[type, str]] = {
     ),
     "local_model": (LocalModel, f"{_MODEL}, problem: problem, n_neighbors: integer"),
     "problem": (Problem, "kernel: kernel|null, X: points, Y: matrix, weights: vector, alpha: vector"),
-    "encoding": (Encoding, "columns: [column], scaling: scaling, named: flag"),
-    "column": (
-        Column,
-        "name: text, kind: text, description: text, scaled: flag, flagged: flag, origin: number, "
-        "form: text|null, zone: text|null, cycles: [text], levels: [text], vectors: matrix|null, "
-        "extras: [text]",
-    ),
-    "scaling": (Scaling, "centre: vector, scale: vector, knee: vector"),
+    **TABLE_NODES,
     "targets": (Targets, "output_shape: shape, classes: array|null, names: [text]|null"),
     "calibration": (Calibration, "link: link|null, amplitude: vector|null, intervals: intervals|null"),
     "link": (Link, "slopes: vector, offsets: vector"),

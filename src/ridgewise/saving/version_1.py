@@ -8,6 +8,7 @@ import numpy as np
 from ridgewise.engines import Engine
 from ridgewise.saving.parameters import construct
 from ridgewise.saving.schema import Saved, build
+from ridgewise.saving.table_nodes import encoding_of_version_1
 from ridgewise.saving.tree import read_tree
 from ridgewise.uncertainty.bounds import centring_size
 
@@ -20,8 +21,6 @@ _SAME = {
     "Problem": "problem",
     "Scores": "scores",
     "Spread": "spread",
-    "tables.Column": "column",
-    "tables.Scaling": "scaling",
 }
 _MODELS = {
     "fits.ExactFit": "exact_model",
@@ -30,7 +29,7 @@ _MODELS = {
     "fits.PrimalFit": "primal_model",
 }
 # These are taken apart by the object that holds them.
-_PARTS = ("Intervals", "Translation", "tables.TableEncoder")
+_PARTS = ("Intervals", "Translation", "tables.Column", "tables.Scaling", "tables.TableEncoder")
 
 
 def migrate(tree: Any, tensors: dict[str, np.ndarray]) -> Any:
@@ -92,11 +91,6 @@ def _fixed_fit(state: State) -> Any:
 
 def _auto_fit(state: State) -> Any:
     encoder, classes = state["preprocessor_"], state.get("classes_")
-    encoding = {
-        "columns": encoder["columns_"],
-        "scaling": encoder["scaling_"],
-        "named": "feature_names_in_" in encoder,
-    }
     targets = {
         "output_shape": state["_output_shape"] if classes is None else classes.shape,
         "classes": classes,
@@ -108,7 +102,7 @@ def _auto_fit(state: State) -> Any:
         "intervals": _intervals(state["_intervals"]) if state.get("_intervals") else None,
     }
     fields = {
-        "encoding": build("encoding", encoding),
+        "encoding": encoding_of_version_1(encoder, state.get("table_schema_")),
         "targets": build("targets", targets),
         "model": state["model_"].fit.model,
         "approximation": state["approximation_"],

@@ -20,7 +20,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     The output holds the scaled numbers and time trends first, in input order, then all other features.
     `fit_transform` differs from `fit` then `transform` for categories with many levels: it never
-    encodes a row from its own target, or from that of a copy of it.
+    encodes a row from its own target, or from that of a copy of it. With `level_codes`, each such
+    category also gives a last column with the number of its level, for `kernels.SameLevel`.
 
     Attributes
     ----------
@@ -30,7 +31,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     feature_names_in_ : their names, if the table had names.
     """
 
-    def __init__(self, random_state: Any = 0) -> None:
+    def __init__(self, random_state: Any = 0, level_codes: bool = False) -> None:
+        self.level_codes = level_codes
         self.random_state = random_state
 
     def fit(
@@ -49,7 +51,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         encoded = self.adopt(learned.encoding).encoding_.transform(table)
         counted = np.flatnonzero(position >= 0)
         for index, means in learned.means.items():
-            encoded[np.ix_(counted, self.sources_ == index)] = means.cross_fitted[position[counted]]
+            encoded[np.ix_(counted, self.encoding_.means_of(index))] = means.cross_fitted[position[counted]]
         return encoded
 
     def transform(self, X: Any) -> np.ndarray:
@@ -88,7 +90,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             Y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
             moments = np.arange(len(table)) if ordered else None
             rows = DistinctRows.of(table, Y.reshape(len(Y), -1), weights, groups, moments)
-            return LearnedEncoding.of_rows(rows, seed), rows.position
+            return LearnedEncoding.of_rows(rows, seed, self.level_codes), rows.position
         # Without targets nothing can leak, so there is no need to look for copies.
         counted = np.flatnonzero(weights)
         shares = weights[counted] / weights.max()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ridgewise.tables.categories import match_levels
 from ridgewise.tables.columns import Column, missing_flag
 from ridgewise.tables.numbers import Scaling
 from ridgewise.tables.table import Table
@@ -24,18 +25,33 @@ class Encoding:
     columns: list[Column]
     scaling: Scaling
     named: bool
+    # Whether each column that is encoded by its mean targets also gives, at the very end, its level's code.
+    level_codes: bool = False
 
     @cached_property
     def sources(self) -> np.ndarray:
         """For each output column, the index of its input column."""
         sources = [index for index, column in enumerate(self.columns) if column.scaled]
         sources += [index for index, column in enumerate(self.columns) for _ in column.extras]
-        return np.array(sources or [0])
+        return np.array(sources + self._coded or [0])
+
+    @cached_property
+    def _coded(self) -> list[int]:
+        return [index for index, column in enumerate(self.columns) if column.by_target and self.level_codes]
+
+    @property
+    def is_code(self) -> np.ndarray:
+        """Which output columns are codes of levels."""
+        return np.arange(len(self.sources)) >= len(self.sources) - len(self._coded)
+
+    def means_of(self, source: int) -> np.ndarray:
+        """Which output columns are the mean targets of one input column."""
+        return (self.sources == source) & ~self.is_code
 
     @property
     def by_target(self) -> np.ndarray:
         """Which output columns are mean targets."""
-        return np.array([column.by_target for column in self.columns])[self.sources]
+        return np.array([column.by_target for column in self.columns])[self.sources] & ~self.is_code
 
     @property
     def input_names(self) -> np.ndarray | None:
@@ -47,6 +63,7 @@ class Encoding:
         """A name for each output column."""
         names = [column.name for column in self.columns if column.scaled]
         names += [extra for column in self.columns for extra in column.extras]
+        names += [f"{self.columns[index].name}:level" for index in self._coded]
         return np.array(names or ["constant"], dtype=object)
 
     def transform(self, X: Any) -> np.ndarray:
@@ -101,12 +118,18 @@ class Encoding:
         if np.isinf(matrix).any():  # reading its column says where
             plain, matrix = [], matrix[:, :0]
         slots, copied = dict(zip(plain, range(len(plain)), strict=True)), []
+        code_slots = iter(np.flatnonzero(self.is_code))
         value_at, extras_at = 0, scaled.shape[1]
         for column, position in zip(self.columns, positions, strict=True):
             if column.scaled and position in slots:
                 copied.append(value_at)
                 if column.flagged:
                     encoded[:, extras_at] = missing_flag(matrix[:, slots[position]])
+            elif column.by_target and self.level_codes:
+                assert column.vectors is not None
+                codes = match_levels(table.column(position), column.levels)
+                encoded[:, extras_at : extras_at + len(column.extras)] = column.vectors[codes]
+                encoded[:, next(code_slots)] = codes
             elif column.scaled or column.extras:
                 values, extras = column.read(table.column(position))
                 if column.scaled:

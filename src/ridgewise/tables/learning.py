@@ -22,14 +22,14 @@ class LearnedEncoding:
     means: dict[int, TargetMeans]
 
     @classmethod
-    def of_rows(cls, rows: DistinctRows, seed: int) -> Self:
+    def of_rows(cls, rows: DistinctRows, seed: int, level_codes: bool = False) -> Self:
         """Learn from the merged rows of a table."""
         weights = rows.weights / rows.weights.max()
         training = Training(rows.Y, weights / weights.mean(), rows.counts, rows.units, rows.moments, seed)
-        return cls.of(rows.table, training)
+        return cls.of(rows.table, training, level_codes)
 
     @classmethod
-    def of(cls, table: Table, training: Training) -> Self:
+    def of(cls, table: Table, training: Training, level_codes: bool = False) -> Self:
         """Decide how to read each column."""
         flags_seen: set[bytes] = set()
         learned = [
@@ -49,7 +49,7 @@ class LearnedEncoding:
             scale=np.array([spread.scale for spread in spreads]),
             knee=np.array([spread.knee for spread in spreads]),
         )
-        encoding = Encoding([lesson.column for lesson in learned], scaling, table.named)
+        encoding = Encoding([lesson.column for lesson in learned], scaling, table.named, level_codes)
         return cls(encoding, {index: lesson.means for index, lesson in enumerate(learned) if lesson.means})
 
     def taught_by(self, rows: np.ndarray) -> Self:
@@ -64,7 +64,7 @@ class LearnedEncoding:
         """The training rows, given in any encoding of these columns, none encoded from its own unit."""
         encoded = encoded.copy() if self.means else encoded
         for index, means in self.means.items():
-            encoded[:, self.encoding.sources == index] = means.cross_fitted
+            encoded[:, self.encoding.means_of(index)] = means.cross_fitted
         return encoded
 
     def overwrite_means(
@@ -73,4 +73,4 @@ class LearnedEncoding:
         """Give more rows of the training table means from other units and earlier moments alone."""
         for index, means in self.means.items():
             codes = match_levels(table.column(index), self.encoding.columns[index].levels).astype(np.intp)
-            encoded[:, self.encoding.sources == index] = means.encode(codes, units, moments)
+            encoded[:, self.encoding.means_of(index)] = means.encode(codes, units, moments)

@@ -250,6 +250,27 @@ class MarginalLikelihood(_OnInverse):
         return loss, inverse
 
 
+class BlockLikelihood:
+    """The mean marginal likelihood of disjoint blocks of rows: all of them count, at a linear cost."""
+
+    iterates_later = True
+
+    def __init__(self, task: TuningTask, rows: np.ndarray, block_rows: int) -> None:
+        count = -(-len(rows) // block_rows)
+        # An even number keeps two threads busy, and does not depend on how many there are.
+        pieces = np.array_split(rows, count + count % 2 if count > 1 else 1)
+        self.engine = task.engine
+        self.blocks = [MarginalLikelihood(task, piece) for piece in pieces]
+        self.inner_rows = len(pieces[0])
+        self.scored_rows = len(rows)
+
+    def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
+        values = list(self.engine.map(lambda block: block(kernel, alpha), self.blocks))
+        total = reduce(add_parameters, (value.gradient for value in values))
+        loss = float(np.mean([value.loss for value in values]))
+        return ObjectiveValue(loss, {name: slope / len(values) for name, slope in total.items()})
+
+
 class LocalHoldOut:
     """The loss of local models of the rows `scored`, each on its fixed row of `neighbours`."""
 

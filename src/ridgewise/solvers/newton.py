@@ -1,0 +1,233 @@
+"""Minimising `sum(w * loss(offset + f(x))) + alpha |f|^2 / 2` by Newton steps on the weighted ridge solver.
+
+With `f = K a`, the gradient is the function whose coefficients are `alpha a + w * slope`. A Newton step
+solves a ridge problem whose row weights are the loss's curvature. Building that solver is the costly
+part, so it is kept while the curvature stays near, and L-BFGS makes up for the difference.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+
+from ridgewise.engines import KernelOperator
+from ridgewise.engines.stored import stored
+from ridgewise.solvers.direct import DirectSolver
+from ridgewise.solvers.iterative import IterativeSolver
+from ridgewise.solvers.likelihoods import Likelihood
+from ridgewise.solvers.problem import RidgeSystem, column_norms
+
+_DIRECT_ROWS = 3000
+_MOST_STEPS = 100
+_MEMORY = 12
+# The solvers are built again once the curvature has moved by this much, as a typical log of a ratio.
+_DRIFT = 0.6
+# A row's curvature counts as at least this share of the typical one, which keeps its noise finite.
+_LEAST_CURVATURE = 1e-5
+# An inner iterative solve need not be tighter than the stale curvature allows the step to be.
+_INNER_RESIDUAL, _INNER_ITERATIONS = 0.02, 60
+# float32 serves up to this ratio of the kernel's total variance to the noise.
+_SINGLE_CONDITION = 2e6
+_LONGEST_STEP = 4.0
+
+ByRow = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """Coefficients, and the function's values at the training rows."""
+
+    coefficients: np.ndarray
+    fitted: np.ndarray
+
+
+class NewtonSolver:
+    """One likelihood's problem. Y is (rows, outputs), and `offset` is by output."""
+
+    def __init__(
+        self,
+        operator: KernelOperator,
+        likelihood: Likelihood,
+        Y: np.ndarray,
+        weights: np.ndarray,
+        alpha: float,
+        offset: np.ndarray,
+    ) -> None:
+        self.operator = operator
+        self.likelihood = likelihood
+        self.Y = Y
+        self.offset = offset
+        # In units of the ridge, so that nothing depends on the units of Y.
+        self.weights = weights[:, None] / alpha
+        self.amplitude = np.sqrt(operator.diagonal())
+        self.steps = 0
+        typical = self.weights * likelihood.curvature(offset[None])
+        self._least = _LEAST_CURVATURE * float(np.median(typical.max(axis=1)))
+        single = self.amplitude**2 @ typical.max(axis=1) < _SINGLE_CONDITION and len(Y) > 200
+        self._use(np.float32 if single else np.float64)
+
+    @property
+    def name(self) -> str:
+        """The kind of ridge solver that takes the steps."""
+        return "direct" if len(self.Y) <= _DIRECT_ROWS else "iterative"
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision of the steps."""
+        return self._fast.dtype
+
+    def _use(self, dtype: type) -> None:
+        self._solvers: list[DirectSolver | IterativeSolver] = []
+        self._built_for = np.empty(0)
+        self._fast = stored(self.operator.astype(dtype), 0)
+
+    def _slope(self, fitted: np.ndarray) -> np.ndarray:
+        return self.weights * (self.likelihood.mean(self.offset + fitted) - self.Y)
+
+    def _curvature(self, fitted: np.ndarray) -> np.ndarray:
+        return np.maximum(self.weights * self.likelihood.curvature(self.offset + fitted), self._least)
+
+    def distance(self, at: Iterate) -> float:
+        """A bound on `|f - f*|` from the duality gap, apart from rounding: see docs/mathematics.md."""
+        eta = self.offset + at.fitted
+        gradient = at.coefficients + self._slope(at.fitted)
+        spread = self.weights * self.likelihood.divergence_weights(eta)
+        dual_mean = self.Y - at.coefficients / self.weights
+        # A row whose dual is not valid, or whose loss is all but flat, counts by its gradient's own norm.
+        in_loss = self.likelihood.is_valid(dual_mean) & (spread.min(axis=1) > self._least**2)
+        through_loss = np.sqrt(2) * np.linalg.norm(gradient[in_loss] / np.sqrt(spread[in_loss]))
+        through_norm = self.amplitude[~in_loss] @ np.linalg.norm(gradient[~in_loss], axis=1)
+        return float(np.hypot(through_loss, through_norm))
+
+    def rounding(self, at: Iterate) -> float:
+        """What the rounding of `fitted` can add to `distance`."""
+        spread = (self.weights * self.likelihood.divergence_weights(self.offset + at.fitted)).max(axis=1)
+        in_fitted = RidgeSystem(self.operator, 1 / np.maximum(spread, self._least)).rounding(at.coefficients)
+        in_mean = self.operator.rounding * np.sqrt(spread.sum()) * (1 + np.abs(self.offset).max())
+        return float(np.sqrt(2) * (column_norms(in_fitted[:, None])[0] + in_mean))
+
+    def solve_roughly(self, tolerance: float, start: np.ndarray | None = None) -> Iterate:
+        """Until `distance` meets the tolerance, with no float64 product to vouch for it."""
+        at = Iterate(np.zeros(self.Y.shape), np.zeros(self.Y.shape))
+        if start is not None:
+            at = self._line_search(at, Iterate(start, self._fast.product(start)), self._slope)
+        return self._minimise(at, self._slope, self._curvature, lambda at: self.distance(at) <= tolerance)
+
+    def solve(self, tolerance: float, start: np.ndarray | None = None) -> tuple[Iterate, float]:
+        """The solution with its fitted values in float64, and a bound on its distance from the exact one."""
+        at, best = self.solve_roughly(tolerance / 2, start), np.inf
+        while True:
+            at = Iterate(at.coefficients, self.operator.product(at.coefficients))
+            distance, allowance = self.distance(at), self.rounding(at)
+            if distance + allowance <= tolerance or distance < allowance / 4 or self.steps >= 2 * _MOST_STEPS:
+                return at, distance + allowance
+            if not distance < best / 3:
+                if self._fast.dtype == np.float64:
+                    return at, distance + allowance
+                self._use(np.float64)
+            best = distance
+            at = self._minimise(
+                at, self._slope, self._curvature, lambda at: self.distance(at) <= tolerance / 2
+            )
+
+    def adjoint(self, at: Iterate, B: np.ndarray, relative_residual: float) -> Iterate:
+        """v with `(K + inv(H)) v = B`, for H the loss's Hessian at a solution over alpha."""
+        eta, curvature = self.offset + at.fitted, self._curvature(at.fitted)
+
+        def slope(fitted: np.ndarray) -> np.ndarray:
+            return self.weights * self.likelihood.hessian_product(eta, fitted - B)
+
+        def size(at: Iterate) -> float:
+            return float(np.linalg.norm((at.coefficients + slope(at.fitted)) / np.sqrt(curvature)))
+
+        start = Iterate(np.zeros(B.shape), np.zeros(B.shape))
+        goal = relative_residual * size(start)
+        return self._minimise(start, slope, lambda _: curvature, lambda at: size(at) <= goal)
+
+    def _minimise(
+        self, at: Iterate, slope: ByRow, curvature: ByRow, done: Callable[[Iterate], bool]
+    ) -> Iterate:
+        memory: list[tuple[Iterate, np.ndarray]] = []
+        gradient = at.coefficients + slope(at.fitted)
+        for _ in range(_MOST_STEPS):
+            if done(at):
+                break
+            if self._refreshed(curvature(at.fitted)):
+                memory = []
+            moved = self._line_search(at, self._direction(gradient, memory), slope)
+            if moved is at:
+                break
+            step = Iterate(moved.coefficients - at.coefficients, moved.fitted - at.fitted)
+            change = moved.coefficients + slope(moved.fitted) - gradient
+            if np.vdot(step.fitted, change) > 0:
+                memory = [*memory[1 - _MEMORY :], (step, change)]
+            at, gradient = moved, gradient + change
+            self.steps += 1
+        return at
+
+    def _refreshed(self, curvature: np.ndarray) -> bool:
+        """Build a ridge solver for each output, unless those at hand are for nearly this curvature."""
+        if self._solvers:
+            # Rows that are flat under both hardly affect a step.
+            mass = curvature + self._built_for
+            if np.average(np.log(curvature / self._built_for) ** 2, weights=mass) < _DRIFT**2:
+                return False
+        self._solvers = []
+        self._built_for = curvature
+        self._solvers = [self._ridge_solver(1 / column) for column in curvature.T]
+        return True
+
+    def _ridge_solver(self, noise: np.ndarray) -> DirectSolver | IterativeSolver:
+        if self.name == "iterative":
+            return IterativeSolver(
+                RidgeSystem(self._fast, noise), 1, _INNER_ITERATIONS, np.random.default_rng(0)
+            )
+        solver = DirectSolver(RidgeSystem(self._fast, noise), checked=False)
+        return solver if solver.factor else DirectSolver(RidgeSystem(self.operator, noise), checked=False)
+
+    def _direction(self, gradient: np.ndarray, memory: list[tuple[Iterate, np.ndarray]]) -> Iterate:
+        """The two loops of L-BFGS in the kernel's inner product, around one Newton step."""
+        wanted, shares = -gradient, []
+        for step, change in reversed(memory):
+            shares.append(np.vdot(step.fitted, wanted) / np.vdot(step.fitted, change))
+            wanted = wanted - shares[-1] * change
+        sides = (wanted / self._built_for).T[:, :, None]
+        pairs = zip(self._solvers, sides, strict=True)
+        coefficients = np.hstack([solver.solve_roughly(side, _INNER_RESIDUAL) for solver, side in pairs])
+        if self.likelihood.coupled:
+            # Taken from each class in proportion to its curvature, so that unlikely ones stay untouched.
+            share = self._built_for / self._built_for.sum(axis=1, keepdims=True)
+            coefficients -= share * coefficients.sum(axis=1, keepdims=True)
+        fitted = self._fast.product(coefficients)
+        for (step, change), earlier in zip(memory, reversed(shares), strict=True):
+            amount = earlier - np.vdot(change, fitted) / np.vdot(step.fitted, change)
+            coefficients = coefficients + amount * step.coefficients
+            fitted = fitted + amount * step.fitted
+        return Iterate(coefficients, fitted)
+
+    def _line_search(self, at: Iterate, direction: Iterate, slope: ByRow) -> Iterate:
+        """The minimum along a direction, which takes no kernel product. `at` itself if none descends."""
+
+        def derivative(length: float) -> float:
+            gradient = at.coefficients + length * direction.coefficients
+            with np.errstate(over="ignore", invalid="ignore"):
+                gradient = gradient + slope(at.fitted + length * direction.fitted)
+                return float(
+                    np.nan_to_num(np.vdot(direction.fitted, gradient), nan=np.inf).clip(-1e200, 1e200)
+                )
+
+        first, length = derivative(0.0), 1.0
+        if not first < 0:
+            return at
+        at_one = derivative(1.0)
+        if at_one > -first / 10:
+            length = brentq(derivative, 0, 1, rtol=0.02, disp=False)
+        elif at_one < first / 10:
+            far = derivative(_LONGEST_STEP)
+            length = (
+                _LONGEST_STEP if far <= 0 else brentq(derivative, 1, _LONGEST_STEP, rtol=0.02, disp=False)
+            )
+        return Iterate(
+            at.coefficients + length * direction.coefficients, at.fitted + length * direction.fitted
+        )

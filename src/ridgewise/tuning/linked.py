@@ -1,0 +1,95 @@
+"""Hold-out tuning of a model with a likelihood, by the implicit hypergradient through its Newton solve."""
+
+from functools import reduce
+
+import numpy as np
+
+from ridgewise.engines import Weights
+from ridgewise.engines.operator import add_parameters
+from ridgewise.kernels import Kernel
+from ridgewise.kernels.base import Parameters
+from ridgewise.solvers.likelihoods import Likelihood
+from ridgewise.solvers.newton import NewtonSolver
+from ridgewise.solvers.problem import weighted_mean
+from ridgewise.tuning.hypergradients import ALPHA
+from ridgewise.tuning.implicit import implicit_gradient
+from ridgewise.tuning.objectives import ObjectiveValue, TuningTask
+from ridgewise.tuning.splits import Fold
+
+# Keeps the log of a perfect fit's deviance finite.
+_LEAST_DEVIANCE = 1e-12
+
+
+class LinkedHoldOut:
+    """Half the log of the mean deviance of each fold's validation rows. Predictions are on the link's scale.
+
+    The task's Y is as the likelihood takes it. `tolerance` is how far a fold's model may be from exact.
+    """
+
+    iterates_later = False
+
+    def __init__(
+        self, task: TuningTask, folds: list[Fold], likelihood: Likelihood, tolerance: float = 0.1
+    ) -> None:
+        self.task = task
+        self.folds = folds
+        self.likelihood = likelihood
+        self.tolerance = tolerance
+        self.scored = np.concatenate([fold.validation for fold in folds])
+        self.inner_rows = max(len(fold.inner) for fold in folds)
+        self.scored_rows = len(self.scored)
+        # Each fold's last coefficients, from which its next solve starts.
+        self._starts: list[np.ndarray | None] = [None] * len(folds)
+
+    def _model(self, number: int, kernel: Kernel, alpha: float) -> "_LinkedFold":
+        model = _LinkedFold(self, self.folds[number], kernel, alpha, self._starts[number])
+        self._starts[number] = model.solution.coefficients
+        return model
+
+    def predict(self, kernel: Kernel, alpha: float) -> np.ndarray:
+        """Predictions for the rows `scored`, without the cost of a gradient."""
+        return np.vstack(
+            [self._model(number, kernel, alpha).predictions for number in range(len(self.folds))]
+        )
+
+    def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
+        models = [self._model(number, kernel, alpha) for number in range(len(self.folds))]
+        eta, Y = np.vstack([model.predictions for model in models]), self.task.Y[self.scored]
+        shares = self.task.weights[self.scored] / self.task.weights[self.scored].sum()
+        deviance = shares @ self.likelihood.deviance(eta, Y) + _LEAST_DEVIANCE
+        slope = (self.likelihood.mean(eta) - Y) * shares[:, None] / (2 * deviance)
+        slopes = np.split(slope, np.cumsum([len(fold.validation) for fold in self.folds])[:-1])
+        gradient = reduce(add_parameters, map(_LinkedFold.hypergradient, models, slopes))
+        return ObjectiveValue(np.log(deviance) / 2, gradient, eta)
+
+
+class _LinkedFold:
+    def __init__(
+        self, objective: LinkedHoldOut, fold: Fold, kernel: Kernel, alpha: float, start: np.ndarray | None
+    ) -> None:
+        task, likelihood = objective.task, objective.likelihood
+        Y, weights = task.Y[fold.inner], task.weights[fold.inner]
+        offset = likelihood.of_mean(weighted_mean(Y, weights))
+        self.alpha = alpha
+        self.tolerance = objective.tolerance
+        self.solver = NewtonSolver(
+            task.engine.operator(kernel, task.X[fold.inner]), likelihood, Y, weights, alpha, offset
+        )
+        self.solution = self.solver.solve_roughly(objective.tolerance, start)
+        self.train = self.solver.operator.astype(self.solver.dtype)
+        self.validation = self.train.cross(task.X[fold.validation])
+        self.predictions = offset + self.validation.product(self.solution.coefficients)
+
+    def hypergradient(self, slope: np.ndarray) -> Parameters:
+        """For `F = a + weights * loss'(offset + K a) / alpha`."""
+        coefficients = self.solution.coefficients
+        outer = self.validation.transposed().product(slope)
+
+        def mixed(adjoint: np.ndarray) -> Parameters:
+            in_kernel = self.train.contract(Weights.symmetrised(adjoint, coefficients)).parameters
+            # inv(H) v, which the adjoint's own system gives without a division by flat rows' curvature.
+            return in_kernel | {ALPHA: np.vdot(outer - solved.fitted, coefficients) / self.alpha}
+
+        solved = self.solver.adjoint(self.solution, outer, self.tolerance / 30)
+        direct = self.validation.contract(Weights(slope, coefficients)).parameters
+        return implicit_gradient(direct, outer, lambda _: solved.coefficients, mixed)

@@ -1,0 +1,121 @@
+"""The plain kernel: a weighted sum of fixed shapes, with few enough hyperparameters for noisy tables."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from ridgewise.kernels import Gaussian, Kernel, Laplacian, Linear, Projected, SameLevel, Sum, Warped
+from ridgewise.kernels.base import Parameters
+from ridgewise.tuning.maps.warp import Warp
+from ridgewise.tuning.spaces import Blocks, Prior, Space, part_of
+
+# Each stationary shape, with its length scale in typical distances. A long Laplacian is nearly additive.
+_SHAPES: tuple[tuple[Kernel, float], ...] = ((Laplacian(), 0.5), (Laplacian(), 4.0), (Gaussian(), 1.0))
+# How far each column moves from its values toward its ranks.
+_RANKS = 0.5
+_PRIORS = {"weights": Prior(3.0, 2.0), "scale": Prior(0.7, 0.7)}
+_AXES_PRIOR = Prior(0.4, 0.7)
+_PAIRS = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plain(Space):
+    """A linear trend, the `_SHAPES` unless `warp` is None, and an intercept for each level of some columns.
+
+    All but the intercepts see the `columns`, each scaled by `units` and by the axis of its source.
+    """
+
+    columns: np.ndarray
+    sources: np.ndarray
+    units: np.ndarray
+    levels: np.ndarray
+    warp: Warped | None = field(repr=False)
+    # The typical distance between rows under each shape, and last their typical norm.
+    reach: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        sample: np.ndarray,
+        columns: np.ndarray,
+        sources: np.ndarray,
+        levels: np.ndarray,
+        *,
+        linear: bool = False,
+        units: np.ndarray | None = None,
+    ) -> Self:
+        """The start for rows like `sample`. Columns with equal `sources` share their importance."""
+        units = np.ones(len(columns)) if units is None else units
+        X = sample[:, columns]
+        warp = Warp.of(X).apply(Gaussian(), {"ranks": np.full(len(columns), _RANKS)})
+        assert isinstance(warp, Warped)
+        gaps = np.diff(warp.transform(X[:_PAIRS]) * units, axis=0, prepend=warp.transform(X[-1:]) * units)
+        manhattan, euclidean = np.abs(gaps).sum(axis=1).mean(), np.sqrt((gaps**2).sum(axis=1).mean())
+        reach = [
+            (manhattan if isinstance(shape, Laplacian) else euclidean) * scale for shape, scale in _SHAPES
+        ]
+        norm = np.sqrt(((X * units) ** 2).sum(axis=1).mean())
+        start = cls(
+            blocks={},
+            columns=columns,
+            sources=np.unique(sources, return_inverse=True)[1],
+            units=units,
+            levels=levels,
+            warp=None if linear else warp,
+            reach=np.maximum([*reach, norm], 1e-3),
+        )
+        weights = np.concatenate([np.zeros(1 if linear else 1 + len(_SHAPES)), np.full(len(levels), -1.0)])
+        start = start.with_blocks(ridge=np.log(10), weights=weights)
+        return start if linear else start.with_blocks(scale=0, axes=np.zeros(start.sources.max() + 1))
+
+    @property
+    def overall(self) -> tuple[str, ...]:
+        return ("ridge", "weights", "scale")
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return super().priors | _PRIORS | {"axes": _AXES_PRIOR}
+
+    def _scales(self) -> np.ndarray:
+        axes = self.blocks["axes"][self.sources] if "axes" in self.blocks else 0.0
+        return self.units * np.exp(axes)
+
+    @property
+    def trend(self) -> tuple[float, Kernel]:
+        """The linear part, and its weight."""
+        kernel = Projected(kernel=Linear(), matrix=self._scales() / self.reach[-1]).on(self.columns.tolist())
+        return float(softmax(self.blocks["weights"])[0]), kernel
+
+    @property
+    def kernel(self) -> Kernel:
+        weights = softmax(self.blocks["weights"])
+        parts = [self.trend[1], *(SameLevel().on([column]) for column in self.levels)]
+        if self.warp is None:
+            return Sum(kernels=tuple(parts), weights=weights)
+        scales = self._scales() * np.exp(self.blocks["scale"])
+        shapes = tuple(
+            shape.with_params(length_scale=reach / scales)
+            for (shape, _), reach in zip(_SHAPES, self.reach, strict=False)
+        )
+        own, others = weights[1 : 1 + len(shapes)], weights[1 + len(shapes) :]
+        curved = self.warp.with_params(kernel=Sum(kernels=shapes, weights=own)).on(self.columns.tolist())
+        return Sum(kernels=(parts[0], curved, *parts[1:]), weights=[weights[0], 1.0, *others])
+
+    def pullback(self, gradient: Parameters) -> Blocks:
+        in_blocks, in_weights = super().pullback(gradient), gradient["weights"]
+        if self.warp is not None:
+            curved = part_of(gradient, "k2__kernel__kernel")
+            in_weights = np.concatenate([in_weights[:1], curved["weights"], in_weights[2:]])
+            scales = self._scales()
+            in_shapes = -sum(
+                curved[f"k{number}__length_scale"] * reach / (scales * np.exp(self.blocks["scale"]))
+                for number, reach in enumerate(self.reach[:-1], start=1)
+            )
+            in_trend = gradient["k1__kernel__matrix"] * scales / self.reach[-1]
+            in_blocks["scale"] = np.sum(in_shapes)
+            in_blocks["axes"] = np.bincount(self.sources, in_shapes + in_trend)
+        weights = softmax(self.blocks["weights"])
+        in_blocks["weights"] = weights * (in_weights - weights @ in_weights)
+        return in_blocks
