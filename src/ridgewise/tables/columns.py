@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from ridgewise.tables import categories, numbers, text, times
+from ridgewise.tables import categories, numbers, roles, text, times
 from ridgewise.tables.target_encoding import TargetMeans, Training
 
 _IDENTIFIER_NAME = re.compile(
@@ -36,6 +36,10 @@ class Column:
     vectors: np.ndarray | None = field(default=None, repr=False, compare=False)
     # Names of the columns that `read` gives beside the value.
     extras: list[str] = field(default_factory=list)
+    # "time" or "counter", if the rows can be put in order by its values.
+    axis: str | None = None
+    # Whether a column of numbers or times had gaps in training.
+    had_gaps: bool = False
 
     @classmethod
     def of_quantities(cls, array: pa.Array, name: str) -> Self:
@@ -88,7 +92,9 @@ def holds_levels(array: pa.Array) -> bool:
     return text.is_text(array) or pa.types.is_dictionary(array.type) or pa.types.is_boolean(array.type)
 
 
-def learn_column(array: pa.Array, name: str, training: Training, flags_seen: set[bytes]) -> Learned:
+def learn_column(
+    array: pa.Array, name: str, training: Training, flags_seen: set[bytes], named: bool
+) -> Learned:
     """Decide how to read a column. `flags_seen` collects the patterns of missing values flagged so far."""
     typed = text.interpret(array, name)
     if holds_levels(typed):
@@ -129,9 +135,17 @@ def learn_column(array: pa.Array, name: str, training: Training, flags_seen: set
         scaled=spread is not None,
         flagged=flagged,
         cycles=cycles,
+        axis=_axis(column, present) if spread and named else None,
+        had_gaps=bool(missing.any()),
         extras=extras + [f"{name}:missing"] * flagged,
     )
     return Learned(column, spread, looks_like_identifier=is_identifier(column, values))
+
+
+def _axis(column: Column, present: np.ndarray) -> str | None:
+    if column.form:
+        return "time" if column.form == "dates" else None
+    return None if is_identifier(column, present) else roles.find_axis(column.name, present)
 
 
 def is_identifier(column: Column, values: np.ndarray) -> bool:

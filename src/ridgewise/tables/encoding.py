@@ -68,8 +68,26 @@ class Encoding:
 
     def transform(self, X: Any) -> np.ndarray:
         """Encode new rows."""
+        return self.read(X)[0]
+
+    def unknown(self, X: Any) -> np.ndarray:
+        """(rows, input columns): gaps in a column that had none in training, and levels that it lacked."""
+        return self.read(X)[1]
+
+    def read(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The results of `transform` and of `unknown`, in one pass."""
         table = X if isinstance(X, Table) else Table.of(X)
         return self._encode(table, self._locate(table))
+
+    def raw_values(self, X: Any, index: int) -> np.ndarray:
+        """The unscaled numbers of the input column `index`: seconds for times, and NaN where missing."""
+        table = X if isinstance(X, Table) else Table.of(X)
+        column = self.columns[index]
+        if not column.scaled:
+            raise ValueError(f"Column {column.name!r} is not read as a number or a time.")
+        values, _ = column.read(table.column(self._locate(table)[index]))
+        assert values is not None
+        return values + column.origin
 
     def _locate(self, table: Table) -> list[int]:
         """Where each training column is in `table`. Ignored columns need not be there."""
@@ -105,7 +123,8 @@ class Encoding:
             )
         return [positions.get(column.name, -1) for column in self.columns]
 
-    def _encode(self, table: Table, positions: list[int]) -> np.ndarray:
+    def _encode(self, table: Table, positions: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        unknown = np.zeros((len(table), len(self.columns)), bool)
         encoded = np.zeros((len(table), len(self.sources)))
         scaled = encoded[:, : len(self.scaling.centre)]
         # Plain numbers are copied together: on a few rows, a call per column would dominate.
@@ -120,16 +139,17 @@ class Encoding:
         slots, copied = dict(zip(plain, range(len(plain)), strict=True)), []
         code_slots = iter(np.flatnonzero(self.is_code))
         value_at, extras_at = 0, scaled.shape[1]
-        for column, position in zip(self.columns, positions, strict=True):
+        for index, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
             if column.scaled and position in slots:
                 copied.append(value_at)
                 if column.flagged:
                     encoded[:, extras_at] = missing_flag(matrix[:, slots[position]])
-            elif column.by_target and self.level_codes:
-                assert column.vectors is not None
+            elif column.vectors is not None:
                 codes = match_levels(table.column(position), column.levels)
                 encoded[:, extras_at : extras_at + len(column.extras)] = column.vectors[codes]
-                encoded[:, next(code_slots)] = codes
+                unknown[:, index] = codes == len(column.levels)
+                if column.by_target and self.level_codes:
+                    encoded[:, next(code_slots)] = codes
             elif column.scaled or column.extras:
                 values, extras = column.read(table.column(position))
                 if column.scaled:
@@ -137,13 +157,17 @@ class Encoding:
                 encoded[:, extras_at : extras_at + len(column.extras)] = extras
             value_at, extras_at = value_at + column.scaled, extras_at + len(column.extras)
         where = slice(None) if len(copied) == value_at else np.array(copied, np.intp)
+        sources = self.sources[:value_at]
+        complete = np.array([not self.columns[source].had_gaps for source in sources], bool)
         step = _CACHED_CELLS // max(value_at, 1) + 1
         for start in range(0, len(table), step):
             piece = scaled[start : start + step].copy()
             piece[:, where] = matrix[start : start + step]
+            if (gaps := np.isnan(piece)).any():
+                unknown[start : start + step, sources] = gaps & complete
             self.scaling.apply(piece)
             scaled[start : start + step] = piece
-        return encoded
+        return encoded, unknown
 
 
 def _folded(name: str) -> str:

@@ -33,7 +33,7 @@ class LearnedEncoding:
         """Decide how to read each column."""
         flags_seen: set[bytes] = set()
         learned = [
-            learn_column(table.column(index), table.name(index), training, flags_seen)
+            learn_column(table.column(index), table.name(index), training, flags_seen, table.named)
             for index in range(len(table.labels))
         ]
         if any(lesson.column.kind != "ignored" and not lesson.looks_like_identifier for lesson in learned):

@@ -1,0 +1,62 @@
+"""Columns that number the rows: indexes, which say nothing, and axes, along which the rows follow each other.
+
+The values alone cannot tell a row number from a time step or a dose, so the name has a say.
+"""
+
+import re
+
+import numpy as np
+
+# With fewer rows, distinct values throughout say little.
+FEWEST_ROWS = 10
+# So many repeats would arise by chance that a column without any must be a sample of row numbers.
+_REPEATS_BY_CHANCE = 20
+_EARLIEST_YEAR, _LATEST_YEAR = 1500, 2200
+
+_NUMBER_WORDS = {"no", "nr", "num", "number", "n", "index", "idx", "id", "count", "counter"}
+_YEAR_WORDS = {"year", "yr", "yyyy", "fy", "jahr", "année", "annee", "año", "ano", "anno"}
+# Each word for a time, and the count at which it starts again where it is only a part of a date.
+_TIME_WORDS = {
+    **dict.fromkeys(["t", "time", "timestep", "timestamp", "timepoint", "step", "period", "date"], 0),
+    **dict.fromkeys(["epoch", "tick", "frame", "trend", *_YEAR_WORDS], 0),
+    **{"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60, "second": 60},
+}
+
+
+def words_of(name: str) -> list[str]:
+    """A name's words in lower case, however they are joined: "rowNumber", "row_number", "Row number"."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def find_axis(name: str, values: np.ndarray) -> str | None:
+    """Whether a column of numbers, all present, is a "time" or a "counter"; otherwise None."""
+    words = words_of(name)
+    subject = [word for word in words if word not in _NUMBER_WORDS]
+    cycle = _TIME_WORDS.get(subject[-1]) if subject and set(subject) <= _TIME_WORDS.keys() else None
+    says_year = cycle is not None or not _YEAR_WORDS.isdisjoint(words)
+    if says_year and values.min() >= _EARLIEST_YEAR and values.max() <= _LATEST_YEAR:
+        return "time"
+    if cycle is not None and _counts_steps(values, cycle):
+        return "time"
+    if _counts_rows(values):
+        return "counter" if cycle is None else "time"
+    return None
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    """Whether whole numbers differ in every row, and lie too close together for that to be chance."""
+    rows = len(values)
+    if rows < FEWEST_ROWS or (values != np.round(values)).any():
+        return False
+    half_span = values.max() / 2 - values.min() / 2  # halved, so that the difference cannot overflow
+    close = half_span < max(rows, rows**2 / (4 * _REPEATS_BY_CHANCE))
+    return bool(close and len(np.unique(values)) == rows)
+
+
+def _counts_steps(values: np.ndarray, cycle: int) -> bool:
+    """Whether most values are one step apart. Several rows may share one, as in a panel."""
+    steps = np.unique(values / 2)
+    if len(steps) < FEWEST_ROWS or (len(steps) < len(values) and cycle and steps[-1] <= cycle / 2):
+        return False
+    gaps = np.diff(steps)
+    return bool(np.isclose(gaps, gaps.min(), rtol=1e-3, atol=0).mean() >= 0.75)
