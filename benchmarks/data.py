@@ -71,12 +71,12 @@ def table_path(folder: Path | str, dataset: str) -> Path:
     return Path(folder) / f"{dataset}.parquet"
 
 
-def load_split(folder: Path | str, dataset: str, rows: int | None = None) -> Split:
-    """Shuffle with seed 0, test on the first fifth, and train on the first `rows` of the rest."""
+def load_split(folder: Path | str, dataset: str, rows: int | None = None, seed: int = 0) -> Split:
+    """Shuffle, test on the first fifth, and train on the first `rows` of the rest."""
     table = pd.read_parquet(table_path(folder, dataset)).drop(columns=DROPPED_COLUMNS.get(dataset, []))
     targets = TARGET_COUNTS.get(dataset, 1)
     X, y = table.iloc[:, :-targets], table.iloc[:, -targets:].squeeze(axis="columns").to_numpy()
-    order = np.random.default_rng(0).permutation(len(table))
+    order = np.random.default_rng(seed).permutation(len(table))
     test, train = order[: len(table) // 5], order[len(table) // 5 :][:rows]
     return Split(X.iloc[train].reset_index(drop=True), y[train], X.iloc[test].reset_index(drop=True), y[test])
 

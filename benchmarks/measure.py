@@ -17,14 +17,14 @@ INTERVAL_LEVEL = 0.9
 INTERVAL_TEST_ROWS = 2_000
 
 
-def best_time(action: Callable[[], Result], at_least: int = 1) -> tuple[float, Result]:
-    """Seconds and result. A call under a second is repeated 3 to 20 times, and the best counts."""
+def best_time(action: Callable[[], Result], at_least: int = 1, most: int = 20) -> tuple[float, Result]:
+    """Seconds and result. A call under a second is repeated 3 to `most` times, and the best counts."""
     times: list[float] = []
     while True:
         start = time.perf_counter()
         result = action()
         times.append(time.perf_counter() - start)
-        steady = min(times) >= 1 or len(times) >= 20 or (len(times) >= 3 and sum(times) >= 0.3)
+        steady = min(times) >= 1 or len(times) >= most or (len(times) >= 3 and sum(times) >= 0.3)
         if steady and len(times) >= at_least:
             return min(times), result
         del result  # or two models would count towards the peak memory
@@ -80,6 +80,17 @@ def score_intervals(model: Any, split: Split) -> Metrics:
         "coverage": float(np.mean((lower <= split.y_test) & (split.y_test <= upper))),
         "width": float(np.median(upper - lower) / split.y.std()),
     }
+
+
+def covered(interval: np.ndarray, split: Split) -> np.ndarray:
+    """Whether each test row is within its interval."""
+    return (interval[:, 0] <= split.y_test) & (split.y_test <= interval[:, 1])
+
+
+def interval_score(interval: np.ndarray, split: Split) -> float:
+    """Winkler's: the mean width, plus a price for each miss, over the std of y."""
+    misses = np.abs(split.y_test - split.y_test.clip(*interval.T))
+    return float(np.mean(np.ptp(interval, axis=1) + 2 / (1 - INTERVAL_LEVEL) * misses) / split.y.std())
 
 
 def _fit_and_predict(

@@ -14,7 +14,7 @@ from benchmarks.suite import Metrics, Suite
 
 PACKAGES = {
     *("ridgewise", "numpy", "scipy", "numba", "scikit-learn", "torch", "dask"),
-    *("lightgbm", "pykeops", "xrfm", "gpytorch", "falkon"),
+    *("lightgbm", "catboost", "smt", "himalaya", "shap", "pykeops", "xrfm", "gpytorch", "falkon"),
 }
 LEGEND = "In brackets: how many times better ridgewise is than the peer. Where it is worse, that is in bold."
 
@@ -37,6 +37,9 @@ COLUMNS = {
     "accuracy": Column("accuracy", ".4f", "higher"),
     "log_loss": Column("log loss", ".4f", "lower"),
     "coverage": Column("90% coverage", ".1%"),
+    "worst_quarter": Column("worst quarter", ".1%"),
+    "blanked_coverage": Column("blanked coverage", ".1%"),
+    "winkler": Column("score", "#.4g", "lower"),
     "width": Column("median width", better="lower"),
     "certificate": Column("certificate / tol", ".2g"),
     "rate": Column("1e9 entries/s", better="higher"),
@@ -75,11 +78,13 @@ def format_suite(suite: Suite, rows: list[Metrics]) -> str:
     return "\n".join(lines + [""] * bool(notes) + [f"- {note}" for note in notes])
 
 
-def pair_up(rows: list[Metrics], key: str, peer: str) -> dict[str, tuple[float, float]]:
+def pair_up(
+    rows: list[Metrics], key: str, peer: str, own: str = "ridgewise"
+) -> dict[str, tuple[float, float]]:
     """By case, the figures of ridgewise and of the peer, where both have one."""
     ours, theirs = (
         {row["case"]: row[key] for row in rows if row["contender"] == name and key in row}
-        for name in ("ridgewise", peer)
+        for name in (own, peer)
     )
     return {case: (value, theirs[case]) for case, value in ours.items() if case in theirs}
 
@@ -98,7 +103,7 @@ def _by_case(suite: Suite, cases: dict[str, dict[str, Metrics]]) -> list[list[st
     ours, table = suite.contenders[0].name, [["case"], *([case] for case in cases)]
     for key in suite.columns:
         column, peers = COLUMNS.get(key, Column(key)), _peers_with(suite, key, cases)
-        table[0] += [column.title, *peers]
+        table[0] += [f"{column.title}: {name}" for name in (ours, *peers)] if peers else [column.title]
         for line, rows in zip(table[1:], cases.values(), strict=True):
             mine, *theirs = (rows.get(name, {}).get(key) for name in (ours, *peers))
             line.append(_figure(column, mine))

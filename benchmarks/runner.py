@@ -43,7 +43,7 @@ def run_entries(
 
 def _prepare(suite: Suite, task: Task, timeout: float) -> Metrics:
     """The failure that all of a data set's rows share; empty when they can run."""
-    path = table_path(task.folder, task.case.dataset)
+    path = table_path(task.folder / task.case.folder, task.case.dataset)
     if not task.case.generated and not path.exists():
         return {"failure": f"no {path.name} in the data folder"}
     if suite.prepare and (failure := run_isolated(suite.prepare, task, timeout).get("failure")):

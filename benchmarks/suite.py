@@ -25,6 +25,8 @@ class Case:
     """True when the case needs no file from the data folder."""
     contenders: tuple[str, ...] | None = None
     """Who takes part; None for all of the suite's contenders."""
+    folder: str = ""
+    """The table's folder within the data folder."""
 
     @property
     def name(self) -> str:
@@ -41,7 +43,7 @@ class Task:
     """A temporary folder, shared by the cases of one suite on one data set."""
 
     def split(self) -> Split:
-        return load_split(self.folder, self.case.dataset, self.case.rows)
+        return load_split(self.folder / self.case.folder, self.case.dataset, self.case.rows)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,19 @@ def measure_auto(split: Split, intervals: bool = False, approximations: tuple[st
     return metrics | _describe(model, split) | (score_intervals(model, split) if intervals else {})
 
 
+def fit_auto(split: Split, **options: Any) -> Any:
+    """The regressor, or for a text target the classifier."""
+    from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier
+
+    kind = AutoKernelRidge if split.y.dtype.kind in "iuf" else AutoKernelRidgeClassifier
+    return kind(**options).fit(split.X, split.y)
+
+
+def warm_up_committee(split: Split) -> None:
+    """Load the libraries and the compiled code, with hardly any tuning."""
+    fit_auto(split.head(WARM_ROWS), max_time=0.2)
+
+
 def auto(task: Task, **options: Any) -> Metrics:
     return measure_auto(task.split(), **options)
 

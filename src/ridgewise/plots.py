@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ridgewise.auto.explaining import background, effect
 from ridgewise.extras import require
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "confusion",
+    "effects",
+    "explanation",
     "importances",
     "interval_coverage",
     "predicted_vs_actual",
@@ -53,11 +56,23 @@ def residuals(model: Any, ax: "Axes | None" = None, *, output: int = 0) -> "Axes
 
 def interval_coverage(model: Any, ax: "Axes | None" = None, *, output: int = 0) -> "Axes":
     """How often intervals hold the truth. Each half of the held-out rows sets the other's intervals."""
-    actual, predicted, _ = _regression(model, output)
-    held_out = model.held_out_
-    if held_out.spread is None or len(actual) < 2:
+    _regression(model, output)
+    held_out, later = model.held_out_, model.held_out_.later
+    if held_out.spread is None or len(held_out.actual) < 2:
         raise ValueError("This model has no held-out intervals to plot.")
-    scores = np.abs(actual - predicted) / held_out.spread.reshape(len(actual), -1)[:, output]
+    ax = _axes(ax, "Interval coverage", "level asked for", "share of rows covered")
+    is_forward = model.fit_.provenance.ordered
+    _against_diagonal(ax, *_coverage(held_out, output), "later rows" if is_forward else "held-out rows")
+    if later is not None and not is_forward and len(later.actual) > 1:
+        ax.plot(*_coverage(later, output), "s-", color=_ORANGE, markersize=4, label="later rows")
+        ax.legend(frameon=False, loc="upper left")
+    return ax
+
+
+def _coverage(held_out: Any, output: int) -> tuple[np.ndarray, np.ndarray]:
+    scores = (np.abs(held_out.actual - held_out.predicted) / held_out.spread).reshape(len(held_out.rows), -1)[
+        :, output
+    ]
     levels = np.append(np.arange(0.05, 0.96, 0.05), 0.99)
     covered = np.zeros(len(levels))
     # Halves by row order, not at random: neighbours in time or of one group mostly stay on one side.
@@ -67,9 +82,95 @@ def interval_coverage(model: Any, ax: "Axes | None" = None, *, output: int = 0) 
             scores[calibrating], levels, weights=held_out.weights[calibrating], method="inverted_cdf"
         )
         covered += held_out.weights[scored] @ (scores[scored, None] <= limits)
-    ax = _axes(ax, "Interval coverage", "level asked for", "share of rows covered")
-    _against_diagonal(ax, levels, covered / held_out.weights.sum())
+    return levels, covered / held_out.weights.sum()
+
+
+def explanation(model: Any, row: Any, ax: "Axes | None" = None, *, output: int = 0, top: int = 12) -> "Axes":
+    """How the `top` columns of one `row`, a table of one row, move its prediction from the usual one."""
+    result = model.explain(row)
+    if len(result.values) != 1:
+        raise ValueError(f"Pass one row, such as X[:1], not {len(result.values):,}.")
+    by_output = result.values[0].reshape(len(result.feature_names), -1)
+    values, base = (
+        by_output[:, _checked_output(output, by_output.shape[1])],
+        result.base_values.ravel()[output],
+    )
+    order = np.argsort(-np.abs(values), kind="stable")
+    steps, names = list(values[order[:top]]), [_short(result.feature_names[index]) for index in order[:top]]
+    if len(order) > top:
+        steps.append(values[order[top:]].sum())
+        names.append(f"{len(order) - top:,} other columns")
+    ends = base + np.cumsum(steps)
+    ax = _axes(ax, f"From {base:.4g} to {ends[-1]:.4g}", _scale_name(model, output), "")
+    ax.barh(
+        range(len(steps)), steps, left=ends - steps, color=[_BLUE if step > 0 else _ORANGE for step in steps]
+    )
+    ax.axvline(base, **_GUIDE)
+    ax.use_sticky_edges = False
+    ax.set_yticks(range(len(steps)), names, **_LITERAL)
+    ax.yaxis.set_inverted(True)
     return ax
+
+
+def effects(model: Any, ax: Any = None, *, columns: Any = None, output: int = 0, top: int = 6) -> np.ndarray:
+    """The mean prediction as one column moves: for the named `columns`, or the `top` most important.
+
+    `ax` is one Axes for each of them. Returns the Axes as an array.
+    """
+    check_is_fitted(model)
+    fit, names = model.fit_, [column.name for column in model.fit_.encoding.columns]
+    usable = [each.name for each in fit.encoding.columns if each.scaled or each.vectors is not None]
+    if columns is None:
+        ranked = np.argsort(-fit.importances, kind="stable")
+        columns = [names[index] for index in ranked if fit.importances[index] > 0 and names[index] in usable][
+            :top
+        ]
+    if unusable := [name for name in columns if name not in usable]:
+        raise ValueError(
+            f"Effects are drawn for numbers, dates and categories that the model uses, not {unusable}."
+        )
+    if ax is None:
+        rows, across = -(-len(columns) // 3) or 1, min(len(columns), 3) or 1
+        figure = require("matplotlib.pyplot", "plot").figure(
+            figsize=(4 * across, 3 * rows), layout="constrained"
+        )
+        ax = [figure.add_subplot(rows, across, number + 1) for number in range(len(columns))]
+    axes = np.ravel(ax)[: len(columns)]
+    with model.engine() as engine:
+        base = background(engine, fit)
+        for own, name in zip(axes, columns, strict=False):
+            values, means = effect(lambda X: fit.predict_encoded(engine, X), fit, base, names.index(name))
+            means = np.diff(means) if len(getattr(model, "classes_", ())) == 2 else means
+            _axes(own, "", _short(name), _scale_name(model, _checked_output(output, means.shape[1])))
+            own.set_title(f"Effect of {_short(name)}", **_LITERAL)
+            _draw_effect(own, values, means[:, output])
+    return axes
+
+
+def _draw_effect(ax: "Axes", values: np.ndarray, means: np.ndarray) -> None:
+    if values.dtype.kind == "U":
+        ax.plot(range(len(values)), means, "o", color=_BLUE)
+        ax.set_xticks(range(len(values)), [_short(value, 14) for value in values], **_LITERAL)
+    else:
+        ax.plot(values, means, ".-", color=_BLUE)
+    if values.dtype.kind in "UM":
+        for label in ax.get_xticklabels():
+            label.set(rotation=35, ha="right", rotation_mode="anchor")
+
+
+def _checked_output(output: int, outputs: int) -> int:
+    if not 0 <= output < outputs:
+        raise ValueError(f"output must be from 0 to {outputs - 1}, not {output}.")
+    return output
+
+
+def _scale_name(model: Any, output: int) -> str:
+    if not hasattr(model, "classes_"):
+        return f"predicted {_short(model.target_names_[output])}" if model.target_names_ else "prediction"
+    binary = len(model.classes_) == 2
+    return (
+        f"log odds of {_short(model.classes_[1])}" if binary else f"logit of {_short(model.classes_[output])}"
+    )
 
 
 def importances(model: Any, ax: "Axes | None" = None, *, top: int = 15) -> "Axes":
@@ -187,8 +288,7 @@ def _regression(model: Any, output: int) -> tuple[np.ndarray, np.ndarray, str]:
     held_out = _held_out(model, classifier=False)
     actual = held_out.actual.reshape(len(held_out.actual), -1)
     outputs = actual.shape[1]
-    if not 0 <= output < outputs:
-        raise ValueError(f"output must be from 0 to {outputs - 1}, not {output}.")
+    _checked_output(output, outputs)
     names = model.target_names_ or [f"output {index}" if outputs > 1 else "value" for index in range(outputs)]
     return actual[:, output], held_out.predicted.reshape(actual.shape)[:, output], _short(names[output])
 
@@ -218,8 +318,10 @@ def _scatter(ax: "Axes", x: np.ndarray, y: np.ndarray) -> None:
     )
 
 
-def _against_diagonal(ax: "Axes", promised: np.ndarray, observed: np.ndarray) -> None:
-    ax.plot(promised, observed, "o-", color=_BLUE, markersize=4, label="held-out rows")
+def _against_diagonal(
+    ax: "Axes", promised: np.ndarray, observed: np.ndarray, label: str = "held-out rows"
+) -> None:
+    ax.plot(promised, observed, "o-", color=_BLUE, markersize=4, label=label)
     ax.plot([0, 1], [0, 1], **_GUIDE, label="ideal")
     ax.legend(frameon=False, loc="upper left")
     for axis in (ax.xaxis, ax.yaxis):

@@ -1,45 +1,67 @@
 """The exact problem that an Auto model stands for, whatever order its training rows now come in."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ridgewise.auto.fitted import AutoFit, digest_of
+from ridgewise.auto.pipeline import in_order
+from ridgewise.auto.prepared import Prepared
+from ridgewise.auto.seating import solve_again
 from ridgewise.checks import checked_weights
+from ridgewise.engines import Engine
 from ridgewise.models.base import RowModel
+from ridgewise.models.committee import Committee
 from ridgewise.tables.batch import Batch
 from ridgewise.tables.distinct import DistinctRows
-from ridgewise.tables.learning import LearnedEncoding
 from ridgewise.tables.table import Table
 
 
-def training_rows(fit: AutoFit, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def exact_fit(engine: Engine, fit: AutoFit, batch: Batch, tol: float, forecasts: bool = False) -> AutoFit:
+    """The same fit, with every member solved anew and exactly on the given training rows.
+
+    The fit for later rows is left out unless the test rows need `forecasts`.
+    """
+    arrays = _training_rows(engine, fit, batch)
+    members = [solve_again(engine, member, *arrays, tol) for member in fit.committee.members]
+    later = fit.later
+    if later is not None and fit.axis is not None:
+        later = exact_fit(engine, later, in_order(fit, batch, fit.axis), tol) if forecasts else None
+    return replace(fit, committee=Committee(members), approximation=None, later=later)
+
+
+def _training_rows(engine: Engine, fit: AutoFit, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """X, Y and weights of the given rows, encoded as they were in training."""
-    Y, table = fit.targets.matrix(batch.y), Table.of(batch.X)
+    Y, table, provenance = fit.targets.matrix(batch.y), Table.of(batch.X), fit.provenance
     if len(Y) != len(table):
         raise ValueError(f"X has {len(table)} rows, but y has {len(Y)}: give one for each row.")
     weights = checked_weights(batch.sample_weight, len(Y))
+    if provenance.class_weights is not None:
+        weights = weights * (Y @ provenance.class_weights)
     X, by_target = fit.encoding.transform(table), fit.encoding.by_target
-    if not by_target.any():
-        return X, Y, weights
+    if not by_target.any() and not len(fit.suspect_rows):
+        return X[weights > 0], Y[weights > 0], weights[weights > 0]
 
     # Mean targets differ between training rows and new ones. A model that holds its rows knows the former.
-    model = fit.model
-    if isinstance(model, RowModel) and fit.approximation != "subset":
-        held = model.problem
-        if _same_rows(
-            (X[:, ~by_target], Y - model.offset, weights), (held.X[:, ~by_target], held.Y, held.weights)
-        ):
-            return held.X, held.Y + model.offset, held.weights
-    elif fit.digest is not None:
+    member = fit.committee.heaviest
+    if isinstance(member.model, RowModel) and fit.approximation != "subset":
+        held = member.model.problem
+        given = X[:, ~by_target], Y - Y.mean(axis=0), weights
+        if _same_rows(given, (held.X[:, ~by_target], member.targets - Y.mean(axis=0), held.weights)):
+            return held.X, member.targets, held.weights
+    if provenance.digest is not None:
         moments = np.arange(len(Y)) if batch.order is None else batch.order
-        rows = DistinctRows.of(table, Y, weights, batch.groups, moments if fit.ordered else None)
-        learned = LearnedEncoding.of_rows(rows, fit.seed)
-        X = learned.cross_fitted(learned.encoding.transform(rows.table))
-        if X.shape[1] == len(fit.digest) and np.allclose(digest_of(X, rows.weights), fit.digest, rtol=1e-9):
-            return X, rows.Y, rows.weights
+        rows = DistinctRows.of(table, Y, weights, batch.groups, moments if provenance.ordered else None)
+        again = Prepared.of(
+            engine, rows, provenance.seed, fit.encoding.level_codes, len(fit.suspect_rows) > 0
+        )
+        digest = digest_of(again.X, again.rows.weights)
+        if digest.shape == provenance.digest.shape and np.allclose(digest, provenance.digest, rtol=1e-9):
+            return again.X, again.rows.Y, again.rows.weights
     raise ValueError(
-        "The model encoded categories by their training targets, and these rows do not give the same "
+        "The model's encoding depends on its training targets, and these rows do not give the same "
         "encoding. Pass all of its training rows, with the same weights and groups"
-        + (", in the same order" if fit.ordered else "")
+        + (", in the same order" if provenance.ordered else "")
         + ". An approximation that was fitted from a stream, or saved in format 1, must be fitted again in "
         "memory to be audited."
     )

@@ -5,30 +5,53 @@ from typing import Any
 
 import numpy as np
 
-from ridgewise.auto.calibration import Calibration
+from ridgewise.auto.familiar import Familiar
 from ridgewise.auto.held_out import HeldOut
+from ridgewise.auto.horizon import Horizon
+from ridgewise.auto.intervals import Intervals
 from ridgewise.auto.targets import Targets
+from ridgewise.auto.unknown import Witnesses
 from ridgewise.engines import Engine
-from ridgewise.models.base import Model
+from ridgewise.models.committee import Committee
 from ridgewise.tables.encoding import Encoding
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Provenance:
+    """What an audit needs to encode the training rows again, and to know that it did so alike."""
+
+    seed: int
+    ordered: bool
+    class_weights: np.ndarray | None
+    digest: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class AutoFit:
-    """Its methods take encoded rows, and give (rows, outputs)."""
+    """`auto.answers` predicts from it.
+
+    A regressor has a `target_range`, (2, outputs), and `intervals` if rows were set aside; it is `constant`
+    if enough rows all had one target. Only models of format 1 lack `familiar`.
+
+    A fit that forecasts has a `horizon`. Any other leaves rows past the end of its axis to a `later` one.
+    """
 
     encoding: Encoding
     targets: Targets
-    model: Model
+    committee: Committee
     approximation: str | None
-    calibration: Calibration
+    target_range: np.ndarray | None
+    intervals: Intervals | None
+    constant: bool
+    familiar: Familiar | None
+    witnesses: Witnesses | None
     held_out: HeldOut | None
+    suspect_rows: np.ndarray
     importances: np.ndarray
     history: list[dict[str, Any]]
-    # What an audit needs to encode the training rows again, and to know that it did so alike.
-    seed: int
-    ordered: bool
-    digest: np.ndarray | None
+    provenance: Provenance
+    horizon: Horizon | None = None
+    later: "AutoFit | None" = None
     # How the command line read the training file.
     table_schema: dict[str, Any] | None = None
 
@@ -40,21 +63,19 @@ class AutoFit:
     @property
     def certificate(self) -> np.ndarray:
         """For each output, a bound on every prediction's distance from exact KRR on all the rows."""
-        return self.model.certificate + (0 if self.approximation is None else np.inf)
+        own = self.committee.certificate + (0 if self.approximation is None else np.inf)
+        return own if self.later is None else np.maximum(own, self.later.certificate)
 
-    def error_bound(self, engine: Engine, X: np.ndarray) -> np.ndarray:
-        """The same, prediction by prediction."""
-        if self.approximation is not None:
-            return np.full((len(X), len(self.model.offset)), np.inf)
-        return self.model.error_bound(engine, X)
+    def predict_encoded(self, engine: Engine, X: np.ndarray) -> np.ndarray:
+        """The committee's predictions within the target's range, or its logits."""
+        predictions = self.committee.predict(engine, X)
+        return predictions if self.target_range is None else predictions.clip(*self.target_range)
 
-    def interval(
-        self, engine: Engine, X: np.ndarray, level: float
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Predictions, with the lower and the upper ends of their intervals."""
-        mean, intervals = self.model.predict(engine, X), self.calibration.intervals
-        half = np.inf if intervals is None else intervals.half_widths(engine, X, level)
-        return mean, mean - half, mean + half
+    @property
+    def axis(self) -> int | None:
+        """The input column along which it was validated forward, if any."""
+        horizon = (self.later or self).horizon
+        return None if horizon is None else horizon.axis
 
 
 def digest_of(X: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -6,7 +6,9 @@ import numpy as np
 
 from ridgewise.auto.baselines import constant_predictions, linear_predictions
 from ridgewise.auto.sample import Sample
+from ridgewise.auto.scores import class_scores
 from ridgewise.auto.trials import Trial
+from ridgewise.auto.views import View
 from ridgewise.solvers.problem import column_norms
 
 
@@ -22,34 +24,59 @@ class HeldOut:
     actual: np.ndarray
     predicted: np.ndarray
     weights: np.ndarray
-    # Intervals are `predicted +- q * spread`, with q a quantile of |actual - predicted| / spread.
+    # On the side where `actual` lies, an interval reaches `spread` times a quantile of |error| / spread.
     spread: np.ndarray | None
     # RMSE per output, or the error rate, under the keys "model", "linear" and "constant".
     errors: dict[str, np.ndarray]
+    # For classes, under the same keys.
+    log_loss: dict[str, float] | None = None
+    auc: dict[str, float] | None = None
+    # Where the table has a time axis: the same, for the latest rows as forecast from those before them.
+    later: "HeldOut | None" = None
+
+    @property
+    def precision(self) -> np.ndarray:
+        """For each class, the share of the rows given to it that belong to it; NaN if it was given none."""
+        return self._by_class("precision")
+
+    @property
+    def recall(self) -> np.ndarray:
+        """For each class, the share of its rows that were given to it; NaN if it has none."""
+        return self._by_class("recall")
+
+    def _by_class(self, name: str) -> np.ndarray:
+        if self.actual.dtype.kind == "f":
+            raise AttributeError(f"Only a classifier has {name}.")
+        return class_scores(self.actual, self.predicted, self.weights)[name]
 
 
 def held_out(
-    sample: Sample, trials: list[Trial], predicted: np.ndarray, spread: np.ndarray | None
+    sample: Sample, trials: list[Trial], predicted: np.ndarray, spreads: np.ndarray | None
 ) -> HeldOut:
     """Score `predicted` and the baselines on the trials' calibration rows, each against its own target."""
     rows = np.concatenate([trial.plan.calibration for trial in trials])
-    actual, weights, targets = sample.actual[rows], sample.weights[rows], sample.targets
+    actual, weights, targets = sample.actual[rows], sample.stated_weights[rows], sample.targets
+    width = len(View.of(sample.learned.encoding).chosen)
     guesses = {
         "model": predicted,
-        "linear": np.vstack([linear_predictions(trial) for trial in trials]),
-        "constant": np.vstack([constant_predictions(trial) for trial in trials]),
+        "linear": np.vstack([linear_predictions(trial.study, width) for trial in trials]),
+        "constant": np.vstack([constant_predictions(trial.study) for trial in trials]),
     }
     shares = weights / weights.sum()
     if targets.classes is not None:
         labels = actual.argmax(axis=1)
-        errors = {
-            name: np.array([shares @ (guess.argmax(axis=1) != labels)]) for name, guess in guesses.items()
-        }
-        return HeldOut(sample.origin[rows], labels, predicted, weights, None, errors)
+        scores = {name: class_scores(labels, guess, weights) for name, guess in guesses.items()}
+        errors = {name: np.array([own["error_rate"]]) for name, own in scores.items()}
+        log_loss, auc = (
+            {name: float(own[key]) for name, own in scores.items()} for key in ("log_loss", "auc")
+        )
+        # Shares that differ between folds rank nothing.
+        auc["constant"] = 0.5
+        return HeldOut(sample.origin[rows], labels, predicted, weights, None, errors, log_loss, auc)
     errors = {
         name: column_norms((guess - actual) * np.sqrt(shares)[:, None]) for name, guess in guesses.items()
     }
-    shaped_spread = None if spread is None else targets.shaped(spread)
+    shaped_spread = None if spreads is None else targets.shaped(np.where(actual < predicted, *spreads))
     return HeldOut(
         sample.origin[rows], targets.shaped(actual), targets.shaped(predicted), weights, shaped_spread, errors
     )

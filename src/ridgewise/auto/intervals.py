@@ -5,29 +5,42 @@ from typing import Self
 
 import numpy as np
 
+from ridgewise.auto.noise import noise_model, predicted_noise
 from ridgewise.auto.sample import Sample
 from ridgewise.auto.trials import Trial
+from ridgewise.auto.views import View
 from ridgewise.engines import Engine
 from ridgewise.models.base import Model, RowModel
+from ridgewise.models.committee import Committee
 from ridgewise.models.local import LocalModel
 from ridgewise.solvers.local import nearest_columns
 from ridgewise.solvers.problem import Problem
-from ridgewise.uncertainty.intervals import NEIGHBOURS, Scores, Spread, independent_rows, surroundings
+from ridgewise.tuning.splits import Fold
+from ridgewise.uncertainty.intervals import (
+    NEIGHBOURS,
+    Scores,
+    conformal_scores,
+    independent_rows,
+    surroundings,
+)
+from ridgewise.uncertainty.spread import Spread, Surroundings
 
 # A model that does not hold the sample's rows keeps this many, to judge a new point's surroundings by.
-_ANCHORS = 3000
+ANCHORS = 3000
 _BATCH_CELLS = 100_000
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """Widths are in units of `scale`, and follow the nearest `anchors`, whose targets are in `unit`.
+    """Widths are in units of `scale`. They follow the prediction, the `noise` model, and the nearest
+    `anchors`, whose targets are in `unit`.
 
     Only models of format 1 have `repeat_scores`: the errors to expect at exactly a training point.
     """
 
     anchors: LocalModel
     unit: np.ndarray
+    noise: Model | None
     spread: Spread
     scores: Scores
     scale: np.ndarray
@@ -35,60 +48,78 @@ class Intervals:
 
     @classmethod
     def calibrated(
-        cls, engine: Engine, sample: Sample, trials: list[Trial], model: Model, predicted: np.ndarray
-    ) -> tuple[Self, np.ndarray, np.ndarray]:
-        """`predicted` is for the trials' calibration rows. Also returns their spreads and roughness."""
-        tuned = trials[0]
-        whole, holds_rows = _all_rows(sample, model)
-        most = None if holds_rows else _ANCHORS
-        anchors = _holding(whole if holds_rows else whole.take(tuned.plan.training[-_ANCHORS:]))
+        cls, engine: Engine, sample: Sample, trials: list[Trial], committee: Committee
+    ) -> tuple[Self, np.ndarray]:
+        """Shaped on the check rows and sized on the calibration rows. Also returns the latter's spreads."""
+        tuned, scale = trials[0], trials[0].study.scale
+        whole, holds_rows = _all_rows(engine, sample, committee)
+        anchors = _holding(whole if holds_rows else whole.take(tuned.plan.training[-ANCHORS:]))
+        # Other plans calibrate on the rows that it learns from.
+        noise = noise_model(engine, tuned, View.of(sample.learned.encoding)) if len(trials) == 1 else None
 
-        def nearby(training: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        def around(trial: Trial, calibration: bool) -> tuple[np.ndarray, np.ndarray, Surroundings]:
+            rows, predicted = trial.predicted(calibration)
             # A held-out row must see its surroundings as a new one will: all other rows, or other groups'.
-            if holds_rows and tuned.plan.exchangeable:
-                return _surroundings(anchors, tuned.scale, engine, whole.X[rows], rows)[0]
-            others = _holding(whole.take(training[::-1][:most]))
-            return _surroundings(others, tuned.scale, engine, whole.X[rows])[0]
+            if holds_rows and trial.plan.exchangeable:
+                near = _nearby(anchors, scale, engine, whole.X[rows], rows)[0]
+            else:
+                folds = trial.study.folds(calibration) or [Fold(trial.plan.training, rows)]
+                most = None if holds_rows else ANCHORS
+                pools = [_holding(whole.take(fold.inner[::-1][:most])) for fold in folds]
+                pairs = zip(pools, folds, strict=True)
+                near = np.vstack(
+                    [_nearby(pool, scale, engine, whole.X[fold.validation])[0] for pool, fold in pairs]
+                )
+            loud = predicted_noise(engine, noise, trial.study.task.X[rows])
+            return rows, predicted, Surroundings(near[:, :1], near[:, 1:], loud, predicted / scale)
 
-        calibrating = [trial.plan for trial in trials if len(trial.plan.calibration)]
-        rows = np.concatenate([plan.calibration for plan in calibrating])
-        near_calibration = np.vstack([nearby(plan.training, plan.calibration) for plan in calibrating])
-        if tuned.choice.check is None:
-            spread = Spread.usual(near_calibration, tuned.choice.alpha)
-        else:
-            near_check = np.vstack(
-                [nearby(fold.inner[::-1], fold.validation) for fold in tuned.plan.check_folds()]
-            )
-            errors = tuned.choice.check - tuned.task.Y[tuned.plan.check]
-            spread = Spread.fitted(near_check, errors, tuned.choice.alpha)
-        spreads = spread(near_calibration) * tuned.scale
-        scores = np.abs(predicted - sample.actual[rows]) / spreads
+        def gathered(some: list[Trial], calibration: bool) -> tuple[np.ndarray, np.ndarray, Surroundings]:
+            rows, predicted, nearby = zip(*(around(trial, calibration) for trial in some), strict=True)
+            return np.concatenate(rows), np.vstack(predicted), Surroundings.stacked(list(nearby))
+
+        calibrating = [trial for trial in trials if len(trial.plan.calibration)]
+        checking = [trial for trial in trials if trial.choices[0].check is not None]
+        Y, ridge = sample.of_leaders(sample.rows.Y), float(whole.alpha.min() / sample.usual_weight)
+        rows, predicted, nearby = gathered(checking or calibrating, calibration=not checking)
+        evidence = len(np.unique(rows)) if checking else 0
+        spread = Spread.fitted(nearby, (Y[rows] - predicted) / scale, ridge, Y.min(axis=0) / scale, evidence)
+        earlier = conformal_scores(Y[rows] - predicted, spread(nearby) * scale)
+        rows, predicted, nearby = gathered(calibrating, calibration=True)
+        spreads = spread(nearby) * scale
+        scores = conformal_scores(sample.actual[rows] - predicted, spreads)
         ranked = Scores.of(scores, independent_rows(scores, sample.units[rows]))
-        return (
-            cls(anchors, tuned.scale, spread, ranked, tuned.scale),
-            spreads,
-            near_calibration[:, 1:].mean(axis=0),
-        )
+        if sample.rows.moments is not None:
+            # The latest period may have been a calm one, and the next need not be.
+            ranked = ranked.at_least(earlier)
+        return cls(anchors, scale, noise, spread, ranked, scale), spreads
 
-    def half_widths(self, engine: Engine, X: np.ndarray, level: float) -> np.ndarray:
-        """(rows, outputs), in the targets' units."""
-        halves = []
-        for batch in np.array_split(X, min(len(X), len(X) * len(self.scale) // _BATCH_CELLS + 1)):
-            nearby, seen = _surroundings(self.anchors, self.unit, engine, batch)
-            half = self.spread(nearby) * self.scores.quantile(level)
+    def reaches(self, engine: Engine, X: np.ndarray, predicted: np.ndarray, level: float) -> np.ndarray:
+        """(2, rows, outputs): how far the interval reaches below and above, in the targets' units."""
+        reaches = []
+        for rows in np.array_split(np.arange(len(X)), min(len(X), predicted.size // _BATCH_CELLS + 1)):
+            near, seen = _nearby(self.anchors, self.unit, engine, X[rows])
+            loud = predicted_noise(engine, self.noise, X[rows])
+            nearby = Surroundings(near[:, :1], near[:, 1:], loud, predicted[rows] / self.scale)
+            reach = self.spread(nearby) * self.scores.quantile(level)
             if self.repeat_scores is not None:
-                half[seen] = np.minimum(half[seen], self.repeat_scores.quantile(level))
-            halves.append(half)
-        return np.vstack(halves) * self.scale
+                reach[:, seen] = np.minimum(reach[:, seen], self.repeat_scores.quantile(level))
+            reaches.append(reach)
+        return np.hstack(reaches) * self.scale
 
 
-def _all_rows(sample: Sample, model: Model) -> tuple[Problem, bool]:
-    """The leaders under the model's kernel, and whether to keep them all, as the model does anyway."""
+def _all_rows(engine: Engine, sample: Sample, committee: Committee) -> tuple[Problem, bool]:
+    """The leaders under a member's kernel, and whether to keep them all, as the committee does anyway."""
+    with_metric = (each for each in committee.members if engine.operator(each.kernel, sample.X[:1]).metric())
+    member = next(with_metric, committee.heaviest)
+    model, Y = member.model, sample.rows.Y
     holds_rows = isinstance(model, RowModel) and model.points is sample.X
-    if isinstance(model, RowModel) and holds_rows and len(model.problem) == len(sample):
+    if isinstance(model, RowModel) and holds_rows and len(Y) == len(sample) and member.link == "identity":
         return model.problem, True  # the very same arrays, so that they are held and saved once
-    kernel, alpha = model.hyperparameters
-    problem = Problem(kernel, sample.X, sample.rows.Y - model.offset, sample.rows.weights, alpha)
+    # Under a log link the ridge is in the targets' units.
+    alpha = model.hyperparameters[1] / (np.exp(model.offset) if member.link == "log" else 1)
+    problem = Problem(member.kernel, sample.X, Y - Y[0], sample.rows.weights, alpha)
+    if len(Y) == len(sample):
+        return problem, holds_rows
     return replace(problem.take(sample.leaders), weights=sample.weights), holds_rows
 
 
@@ -97,7 +128,7 @@ def _holding(problem: Problem) -> LocalModel:
     return LocalModel(offset=offset, solver="direct", iterations=1, problem=problem, n_neighbors=NEIGHBOURS)
 
 
-def _surroundings(
+def _nearby(
     anchors: LocalModel, unit: np.ndarray, engine: Engine, X: np.ndarray, own: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """`surroundings`, and whether each point is one of the anchors. `own` says which they are, to skip."""

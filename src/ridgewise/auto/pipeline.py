@@ -1,47 +1,140 @@
 """One fit, from a source of rows to a fitted value. Rows in memory are the source of one block."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 
 from ridgewise.auto.calibration import calibrate
-from ridgewise.auto.fitted import AutoFit, digest_of
+from ridgewise.auto.familiar import Familiar
+from ridgewise.auto.fitted import AutoFit, Provenance, digest_of
+from ridgewise.auto.horizon import Horizon
+from ridgewise.auto.importances import importances
 from ridgewise.auto.plans import make_plans
+from ridgewise.auto.ranges import target_range_of
 from ridgewise.auto.sample import Sample
 from ridgewise.auto.settings import Settings
-from ridgewise.auto.sources import RowSource
+from ridgewise.auto.sources import MemorySource, RowSource
+from ridgewise.auto.timeline import Timeline
 from ridgewise.auto.trials import run_trials
+from ridgewise.checks import checked_weights
 from ridgewise.engines import Engine
-from ridgewise.tuning.importances import importances
+from ridgewise.tables.batch import Batch
+from ridgewise.uncertainty.bounds import varies
+
+log = logging.getLogger("ridgewise")
+
+# Beside an approximation, the forecast is an exact model of this many rows.
+_FORECAST_ROWS = 16_000
+# One calm period must not narrow a forecast, nor one wild row widen it by more than this.
+_MOST_RAISE = 3.0
+# With this many equal targets, the next one is the same with about the usual level of an interval.
+_CONSTANT_ROWS = 20
 
 
 def fit_auto(engine: Engine, source: RowSource, settings: Settings) -> tuple[AutoFit, str | None]:
     """The fit, and what its user must be told if the final solve missed `tol`."""
     if settings.kernel is not None and not settings.kernel.positive_semidefinite:
         raise ValueError("Tuning needs a positive semidefinite kernel; KernelRidge takes any other.")
-    sample = Sample.of(source.batch, replace(settings, cv=source.renumbered(settings.cv)))
+    sample = Sample.of(engine, source.batch, replace(settings, cv=source.renumbered(settings.cv)))
+    candidates, timeline = source.candidates(engine, sample, settings), Timeline.of(sample)
+    is_exact = candidates == (None,) and isinstance(source, MemorySource)
+    if timeline is None or not varies(sample.rows.Y).any():
+        return _fit(engine, source, sample, settings, candidates, None)
+    if is_exact and sample.rows.moments is not None:
+        return _fit(engine, source, sample, settings, candidates, timeline)
+    halved = replace(settings, max_time=settings.max_time and settings.max_time / 2)
+    fit, warning = _fit(engine, source, sample, halved, candidates, None)
+    log.info("Validating forward in %s", fit.encoding.columns[timeline.axis].name)
+    batch = in_order(fit, source.batch, timeline.axis, None if is_exact else _FORECAST_ROWS)
+    later, later_warning = _forecast(engine, batch, halved, fit)
+    return _with_later(fit, later, source, is_exact), warning or later_warning
+
+
+def in_order(fit: AutoFit, batch: Batch, axis: int, most: int | None = None) -> Batch:
+    """The rows that have a time, in its order. Of too many, the latest are kept and a sample of the rest."""
+    times = fit.encoding.raw_values(batch.X, axis)
+    weights = checked_weights(batch.sample_weight, len(times)) * ~np.isnan(times)
+    counted = np.flatnonzero(weights)
+    if most is not None and len(counted) > most:
+        earlier = counted[np.argsort(times[counted], kind="stable")][: -most // 4]
+        weights[np.random.default_rng(fit.provenance.seed).permutation(earlier)[most - most // 4 :]] = 0
+    return batch._replace(sample_weight=weights, order=np.nan_to_num(times, nan=np.nanmin(times)))
+
+
+def _forecast(
+    engine: Engine, batch: Batch, settings: Settings, fit: AutoFit
+) -> tuple[AutoFit | None, str | None]:
+    settings = replace(settings, cv=None, objective="auto", approximation=None)
+    sample = Sample.of(engine, batch, settings)
+    if (timeline := Timeline.of(sample)) is None:
+        return None, None
+    later, warning = _fit(engine, MemorySource(batch), sample, settings, (None,), timeline, most_plans=1)
+    return replace(later, target_range=fit.target_range), warning
+
+
+def _with_later(fit: AutoFit, later: AutoFit | None, source: RowSource, is_exact: bool) -> AutoFit:
+    if later is None or later.horizon is None or later.held_out is None or fit.held_out is None:
+        return fit
+    forward = replace(later.held_out, rows=source.positions(later.held_out.rows), later=None)
+    # Later rows are no easier than those between the training rows, as of new groups.
+    least = np.maximum(1, fit.held_out.errors["model"] / (forward.errors["model"] + 1e-300))
+    horizon = replace(later.horizon, least=np.minimum(least, _MOST_RAISE))
+    later = replace(
+        later, horizon=horizon, held_out=None, history=[], approximation=None if is_exact else "subset"
+    )
+    return replace(fit, later=later, held_out=replace(fit.held_out, later=forward))
+
+
+def _fit(
+    engine: Engine,
+    source: RowSource,
+    sample: Sample,
+    settings: Settings,
+    candidates: tuple[str | None, ...],
+    timeline: Timeline | None,
+    most_plans: int | None = None,
+) -> tuple[AutoFit, str | None]:
+    """With a `timeline`, the members forecast along it."""
     rng = np.random.default_rng(settings.seed)
-    candidates = source.candidates(engine, sample, settings)
-    trials = run_trials(engine, sample, make_plans(sample, rng), settings, candidates)
-    final = source.solve(engine, sample, trials, settings)
-    model, tuned = final.solved.model, final.trials[0]
-    calibration, held_out = calibrate(engine, sample, final.trials, model)
+    plans = make_plans(sample, settings.schedule, candidates == (None,), rng, most_plans)
+    final = source.solve(
+        engine, sample, run_trials(engine, sample, plans, settings, candidates, timeline), settings
+    )
+    committee, encoding, trials, rows = final.committee, final.encoding, final.trials, sample.rows
+    target_range = None
+    if not settings.classifies:
+        target_range = target_range_of(settings.target_range, rows.Y, rows.weights, committee)
+    calibration = calibrate(engine, sample, trials, committee, target_range)
+    held_out = calibration.held_out
     if held_out is not None:
         held_out = replace(held_out, rows=source.positions(held_out.rows))
-    encoding = final.encoding
+        held_out = replace(held_out, later=None if rows.moments is None else held_out)
+    worth = importances(trials, encoding.sources, len(encoding.columns))
+    odd = worth[encoding.sources]
+    if timeline is not None:
+        odd[timeline.clocks] = np.nan  # the horizon speaks for them
+    encodes_targets = encoding.by_target.any() or len(final.suspect_rows)
     fit = AutoFit(
         encoding=encoding,
         targets=sample.targets,
-        model=model,
-        approximation=tuned.choice.approximation,
-        calibration=calibration,
+        committee=committee,
+        approximation=trials[0].approximation,
+        target_range=target_range,
+        intervals=calibration.intervals,
+        constant=bool(rows.counts.sum() >= _CONSTANT_ROWS and not varies(rows.Y).any()),
+        familiar=Familiar.of(engine, sample, trials, odd, committee.heaviest.model.points is sample.X),
+        witnesses=calibration.witnesses,
         held_out=held_out,
-        importances=importances(
-            tuned.task, tuned.choice.kernel, tuned.choice.alpha, encoding.sources, len(encoding.columns)
+        suspect_rows=final.suspect_rows,
+        importances=worth,
+        history=trials[0].history,
+        horizon=None if timeline is None else Horizon.of(sample, trials, timeline.axis),
+        provenance=Provenance(
+            seed=settings.seed,
+            ordered=rows.moments is not None,
+            class_weights=sample.class_weights,
+            digest=digest_of(sample.X, rows.weights) if encodes_targets else None,
         ),
-        history=tuned.history,
-        seed=settings.seed,
-        ordered=sample.rows.moments is not None,
-        digest=digest_of(sample.X, sample.rows.weights) if encoding.by_target.any() else None,
     )
-    return fit, final.solved.warning
+    return fit, final.warning

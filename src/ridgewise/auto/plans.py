@@ -3,6 +3,7 @@
 import numpy as np
 
 from ridgewise.auto.sample import Sample
+from ridgewise.tuning.schedule import Schedule
 from ridgewise.tuning.splits import MOST_CALIBRATION, Plan, Split
 
 # Calibration moves on to further folds, each with a search of its own, until it has this many
@@ -12,22 +13,27 @@ _MOST_SEARCHES = 10
 _NO_ROWS = np.empty(0, np.intp)
 
 
-def make_plans(sample: Sample, rng: np.random.Generator) -> list[Plan]:
+def make_plans(
+    sample: Sample, schedule: Schedule, exact: bool, rng: np.random.Generator, most: int | None = None
+) -> list[Plan]:
     """One plan for each search. The first search gives the final model its hyperparameters.
 
-    Where one fold is enough to calibrate on, that is all. Otherwise the first has all rows and
-    calibrates nothing, and each of the others leaves out one fold.
+    Independent rows of an `exact` model may have several plans, which all do. Under `cv` or groups, one
+    plan is enough if one fold is enough to calibrate on. Otherwise the first has all rows and calibrates
+    nothing, and each of at `most` some others leaves out one fold.
     """
     validation = sample.validation
     if validation.exchangeable:
-        return [Plan.shuffled(len(sample), rng)]
+        cover = exact and len(sample) < schedule.cross_fitted_rows
+        count = schedule.small_splits if cover else schedule.splits if exact else 1
+        return Plan.shuffled(len(sample), rng, count, cover)
     splits = _splits(sample, rng)
     forward = validation.moments is not None
     units = sample.units
     units_known = validation.random or sample.rows.groups is not None
     plans: list[Plan] = []
     calibrates = np.zeros(len(sample), bool)
-    for training, held in reversed(splits[-_MOST_SEARCHES:]):
+    for training, held in reversed(splits[-(most or _MOST_SEARCHES) :]):
         if len(fresh := held[~calibrates[held]]):
             plans.append(_nested(splits, (training, fresh), units, forward, rng))
             calibrates[plans[-1].calibration] = True

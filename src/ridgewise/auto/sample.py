@@ -7,10 +7,13 @@ from typing import Self
 
 import numpy as np
 
+from ridgewise.auto.gross_errors import GrossErrors
+from ridgewise.auto.prepared import Prepared, class_weights
 from ridgewise.auto.settings import Settings
 from ridgewise.auto.splits import Validation
 from ridgewise.auto.targets import Targets
 from ridgewise.checks import checked_weights
+from ridgewise.engines import Engine
 from ridgewise.tables.batch import Batch
 from ridgewise.tables.distinct import DistinctRows
 from ridgewise.tables.learning import LearnedEncoding
@@ -34,21 +37,43 @@ class Sample:
     leaders: np.ndarray
     # Each leader's own target, where the merged row has the mean of its copies'.
     actual: np.ndarray
+    # Each leader's weight in reported errors, which is not cut where its target is a gross error.
+    stated_weights: np.ndarray
+    errors: GrossErrors
+    class_weights: np.ndarray | None
 
     @classmethod
-    def of(cls, batch: Batch, settings: Settings) -> Self:
-        """Check the arguments of a fit, find copies, and encode."""
+    def of(cls, engine: Engine, batch: Batch, settings: Settings) -> Self:
+        """Check the arguments of a fit, find copies and gross errors, and encode."""
         targets, Y = Targets.of(batch.y, settings.classifies)
         table = Table.of(batch.X)
-        weights = checked_weights(batch.sample_weight, len(Y))
+        weights, by_class = checked_weights(batch.sample_weight, len(Y)), None
+        if targets.classes is not None and settings.class_weight is not None:
+            by_class = class_weights(settings.class_weight, targets.classes, weights @ Y)
+            weights = weights * (Y @ by_class)
         labels = Y.argmax(axis=1) if settings.classifies else targets.shaped(Y)
         validation = Validation.of(settings.cv, batch, labels)
         log.info("Encoding the table")
         rows = DistinctRows.of(table, Y, weights, batch.groups, validation.moments)
-        learned = LearnedEncoding.of_rows(rows, settings.seed)
-        X = learned.cross_fitted(learned.encoding.transform(rows.table))
+        prepared = Prepared.of(engine, rows, settings.seed, settings.kernel is None, not settings.classifies)
         leaders = np.unique(rows.copy_of, return_index=True)[1]
-        return cls(targets, validation, rows, learned, X, leaders, Y[rows.origin[leaders]])
+        return cls(
+            targets=targets,
+            validation=validation,
+            rows=prepared.rows,
+            learned=prepared.learned,
+            X=prepared.X,
+            leaders=leaders,
+            actual=Y[rows.origin[leaders]],
+            stated_weights=np.bincount(rows.copy_of, rows.weights),
+            errors=prepared.errors,
+            class_weights=by_class,
+        )
+
+    @property
+    def suspect_rows(self) -> np.ndarray:
+        """The positions in the user's table of the rows whose targets are gross errors."""
+        return np.flatnonzero(np.isin(self.rows.position, self.errors.rows))
 
     def __len__(self) -> int:
         return len(self.leaders)

@@ -6,6 +6,7 @@ from typing import Any
 from ridgewise.kernels import Kernel
 from ridgewise.models.solving import Recipe
 from ridgewise.solvers.exact import Method
+from ridgewise.tuning.schedule import SCHEDULES, Schedule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,14 @@ class Settings:
     approximation: str | None
     max_time: float | None
     seed: int
+    effort: str = "medium"
+    target_range: Any = None
+    class_weight: Any = None
+
+    @property
+    def schedule(self) -> Schedule:
+        """How much work the `effort` buys."""
+        return SCHEDULES[self.effort]
 
     def recipe(self, kernel: Kernel | None, alpha: Any, **options: Any) -> Recipe:
         """A model of centred targets, at the accuracy and seed that were asked for."""

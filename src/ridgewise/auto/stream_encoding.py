@@ -33,17 +33,18 @@ class StreamEncoding:
     keys: np.ndarray
     units: np.ndarray
     drawn: np.ndarray | None
+    class_weights: np.ndarray | None
 
     @classmethod
     def of(cls, sample: Sample, learned: LearnedEncoding, batch: Batch, drawn: np.ndarray) -> Self:
         """`batch` is what the sample was made from."""
         if not learned.means:
-            return cls(learned, sample.targets, np.empty(0), np.empty(0), None)
+            return cls(learned, sample.targets, np.empty(0), np.empty(0), None, sample.class_weights)
         counted = np.flatnonzero(sample.rows.position >= 0)
         keys, first = np.unique(_keys(batch, learned.encoding.transform(batch.X))[counted], return_index=True)
         units = sample.rows.units[sample.rows.position[counted[first]]]
         by_position = sample.rows.moments is not None and batch.order is None
-        return cls(learned, sample.targets, keys, units, drawn if by_position else None)
+        return cls(learned, sample.targets, keys, units, drawn if by_position else None, sample.class_weights)
 
     def encode(
         self, start: int, sampled: np.ndarray, sampled_units: np.ndarray, unused: np.ndarray, batch: Batch
@@ -63,7 +64,8 @@ class StreamEncoding:
             self.learned.overwrite_means(X, table, units, moments)
         weights = checked_weights(batch.sample_weight, len(X), all_zero=True)
         weights[unused] = 0
-        return Batch(X, self.targets.matrix(batch.y), weights)
+        Y = self.targets.matrix(batch.y)
+        return Batch(X, Y, weights if self.class_weights is None else weights * (Y @ self.class_weights))
 
 
 def _keys(batch: Batch, encoded: np.ndarray) -> np.ndarray:

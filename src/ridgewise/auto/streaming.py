@@ -7,25 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from ridgewise.auto.gross_errors import Screen
 from ridgewise.auto.sample import Sample
+from ridgewise.auto.seating import Seat, seated, seats_of, solve_seat
 from ridgewise.auto.settings import Settings
 from ridgewise.auto.sources import (
     WORKING_COPIES,
     Final,
     MemorySource,
     RowSource,
-    final_recipe,
-    solve_certified,
 )
 from ridgewise.auto.splits import cv_within
 from ridgewise.auto.stream_encoding import StreamEncoding, input_keys
-from ridgewise.auto.targets import MOST_CLASSES
+from ridgewise.auto.targets import MOST_CLASSES, Targets
 from ridgewise.auto.trials import Trial
+from ridgewise.auto.views import View
 from ridgewise.checks import checked_labels, checked_targets
 from ridgewise.distributed.data import LazyData, by_block
 from ridgewise.distributed.rows import LazyRows, solve_lazily
 from ridgewise.engines import Engine
 from ridgewise.models.local import local_bytes
+from ridgewise.models.solving import Solved
 from ridgewise.tables.batch import Batch
 from ridgewise.tables.encoding import Encoding
 from ridgewise.tuning.schedule import DEFAULT
@@ -75,36 +77,56 @@ class StreamedSource:
 
     def solve(self, engine: Engine, sample: Sample, trials: list[Trial], settings: Settings) -> Final:
         tuned = trials[0]
-        plan, approximation = tuned.plan, tuned.choice.approximation
+        plan, approximation = tuned.plan, tuned.approximation
         # The final model is better than the sample's, so where it can be scored honestly, it is. Other
         # rows of a group, or later rows, would flatter it: then the sample's figures stay.
-        rescored = plan.exchangeable and tuned.choice.calibration is not None and approximation is not None
+        rescored = (
+            plan.exchangeable and tuned.choices[0].calibration is not None and approximation is not None
+        )
         held = np.concatenate([plan.check, plan.calibration]) if rescored else plan.check[:0]
         learned = (
             sample.learned.taught_by(sample.with_copies(plan.parts[0].inner)) if rescored else sample.learned
         )
-        encoded = self._encoded(sample, StreamEncoding.of(sample, learned, self.batch, self.drawn), held)
-        recipe = final_recipe(sample, tuned, settings)
-        if approximation == "nystrom":
-            solved = solve_lazily(LazyRows(engine, encoded), recipe)
-        else:
-            solved = solve_certified(encoded.spreading(engine), recipe, *encoded.gather(engine)[:3])
-        if not rescored:
-            return Final(solved, learned.encoding, trials)
-        X = learned.encoding.transform(sample.rows.table.take(sample.leaders[held]))
-        unseen = ~self._have_copies(sample, learned.encoding, X)
-        return Final(solved, learned.encoding, [_rescored(tuned, solved.model.predict(engine, X), unseen)])
+        suspects = self._suspect_rows(sample)
+        stream = StreamEncoding.of(sample, learned, self.batch, self.drawn)
+        encoded = self._encoded(sample, stream, held, suspects)
+        arrays = None if approximation == "nystrom" else encoded.gather(engine)[:3]
+
+        def solve_one(seat: Seat) -> Solved:
+            if arrays is None:
+                return solve_lazily(LazyRows(engine, encoded), seat.recipe(settings))
+            return solve_seat(encoded.spreading(engine), seat, settings, *arrays)
+
+        committee, warning = seated(seats_of(sample, trials, settings), solve_one, sample, settings)
+        if rescored:
+            X = learned.encoding.transform(sample.rows.table.take(sample.leaders[held]))
+            unseen = ~self._have_copies(sample, learned.encoding, X)
+            trials = [_rescored(tuned, committee.heaviest.model.predict(engine, X), unseen)]
+        return Final(committee, warning, learned.encoding, trials, suspects)
+
+    def _suspect_rows(self, sample: Sample) -> np.ndarray:
+        """If the sample has gross errors, the other rows are screened by the same limits."""
+        sampled = self.drawn[sample.suspect_rows]
+        if not len(sampled):
+            return sampled
+        find = partial(_screened, sample.errors.screens, sample.learned.encoding, sample.targets)
+        found = np.concatenate(self.data.map("screen", find, self.data.starts).compute())
+        return np.union1d(sampled, np.setdiff1d(found, self.drawn))
 
     def _size(self, sample: Sample) -> float:
         return 8.0 * self.data.count * (sample.X.shape[1] + sample.rows.Y.shape[1] + 1)
 
-    def _encoded(self, sample: Sample, encoding: StreamEncoding, held: np.ndarray) -> LazyData:
-        """All rows as the model sees them. The leaders `held`, and their copies, get no weight."""
+    def _encoded(
+        self, sample: Sample, encoding: StreamEncoding, held: np.ndarray, suspects: np.ndarray
+    ) -> LazyData:
+        """All rows as the model sees them. The leaders `held`, their copies and `suspects` get no weight."""
         data, position = self.data, sample.rows.position
         own = by_block(data.counts, self.drawn)
         units = np.where(position < 0, -1, sample.rows.units[position])
         own_units = np.split(units, np.cumsum([len(rows) for rows in own[:-1]], dtype=np.intp))
-        unused = by_block(data.counts, self.drawn[np.isin(position, sample.with_copies(held))])
+        unused = by_block(
+            data.counts, np.union1d(self.drawn[np.isin(position, sample.with_copies(held))], suspects)
+        )
         blocks = data.map("encode", encoding.encode, data.starts, own, own_units, unused)
         return LazyData(blocks, data.counts, self._size(sample))
 
@@ -121,6 +143,14 @@ class StreamedSource:
         return np.isin(keys, np.concatenate(found))
 
 
+def _screened(
+    screens: list[Screen], encoding: Encoding, targets: Targets, start: int, batch: Batch
+) -> np.ndarray:
+    X, Y = View.of(encoding).points(encoding.transform(batch.X)), targets.matrix(batch.y)
+    with Engine(1) as engine:
+        return start + np.flatnonzero(np.any([screen.flags(engine, X, Y) for screen in screens], axis=0))
+
+
 def _keys_outside(encoding: Encoding, wanted: np.ndarray, sampled: np.ndarray, batch: Batch) -> np.ndarray:
     keys = np.delete(input_keys(encoding.transform(batch.X)), sampled)
     return np.unique(keys[np.isin(keys, wanted)])
@@ -132,10 +162,11 @@ def _rescored(tuned: Trial, predictions: np.ndarray, unseen: np.ndarray) -> Tria
     in_check, in_calibration = np.split(unseen, [len(plan.check)])
     if min(in_check.mean(), in_calibration.mean()) < 0.5:
         return tuned
-    check, calibration = np.split(predictions, [len(plan.check)])
+    check, calibration = np.split(tuned.study.on_task_scale(predictions), [len(plan.check)])
     parts = [replace(plan.parts[0], check=plan.check[in_check])]
     plan = replace(plan, parts=parts, calibration=plan.calibration[in_calibration])
-    return replace(tuned, plan=plan).rescored(check[in_check], calibration[in_calibration])
+    choice = replace(tuned.choices[0], check=check[in_check], calibration=calibration[in_calibration])
+    return replace(tuned, study=replace(tuned.study, plan=plan, small=False), choices=[choice])
 
 
 def _draw(data: LazyData, size: int, settings: Settings) -> np.ndarray:

@@ -1,65 +1,105 @@
-"""One search under one plan."""
+"""The members that one plan gives, and their weights."""
 
+import logging
 import time
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ridgewise.auto.choice import Choice, choose
+from ridgewise.auto.approximating import approximate
+from ridgewise.auto.roster import Roster
 from ridgewise.auto.sample import Sample
 from ridgewise.auto.settings import Settings
+from ridgewise.auto.study import Choice, Study
+from ridgewise.auto.timeline import Timeline
+from ridgewise.auto.voting import Vote
 from ridgewise.engines import Engine
-from ridgewise.kernels import Gaussian
-from ridgewise.solvers.problem import weighted_mean
-from ridgewise.tuning.losses import ClassificationLoss, regression_loss
-from ridgewise.tuning.objectives import TuningTask
+from ridgewise.kernels import Gaussian, Kernel
 from ridgewise.tuning.refiner import Refiner
-from ridgewise.tuning.schedule import DEFAULT
-from ridgewise.tuning.search import Search
+from ridgewise.tuning.schedule import Schedule
 from ridgewise.tuning.splits import Plan
-from ridgewise.uncertainty.bounds import target_scale, varies
 
-# A search repeats its work, so from this many rows on even its small jobs are worth compiling.
-_COMPILED_ROWS, _EVALUATIONS = 400, 100
+log = logging.getLogger("ridgewise")
+
+# A search repeats its work, so from this many rows, or this much work, even its small jobs are compiled.
+_COMPILED_ROWS, _COMPILED_WORK, _EVALUATIONS = 400, 3e6, 100
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A search's outcome. The task's targets, and the choice's predictions, are `(Y - centre) / scale`."""
+    """A study's outcome."""
 
-    task: TuningTask
-    plan: Plan
-    choice: Choice
-    centre: np.ndarray
-    scale: np.ndarray
+    study: Study
+    choices: list[Choice]
+    schedule: Schedule
     history: list[dict[str, Any]]
 
-    def in_units(self, predictions: np.ndarray) -> np.ndarray:
-        """Back on the scale of the user's targets."""
-        return predictions * self.scale + self.centre
+    @property
+    def plan(self) -> Plan:
+        """The roles of the rows."""
+        return self.study.plan
 
-    def rescored(self, check: np.ndarray, calibration: np.ndarray) -> "Trial":
-        """With another model's predictions, in the user's units, for the rows that were set aside."""
-        check, calibration = ((each - self.centre) / self.scale for each in (check, calibration))
-        return replace(self, choice=replace(self.choice, check=check, calibration=calibration))
+    @property
+    def approximation(self) -> str | None:
+        """The kind of model, which only a committee of one can be other than exact."""
+        return self.choices[0].approximation
+
+    def _predictions(self, calibration: bool) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The calibration or the check rows, if they were predicted, and each choice's predictions."""
+        each = [choice.calibration if calibration else choice.check for choice in self.choices]
+        if known := [own for own in each if own is not None]:
+            return self.plan.calibration if calibration else self.study.check, known
+        return self.plan.calibration[:0], [self.study.task.Y[:0]] * len(each)
+
+    @cached_property
+    def honest_vote(self) -> Vote:
+        """The vote of the check rows alone, which the calibration rows may therefore measure."""
+        rows, predictions = self._predictions(calibration=False)
+        return Vote.of(self.study, self.choices, predictions, rows, self.schedule)
+
+    @cached_property
+    def final_vote(self) -> Vote:
+        """The vote of all the rows that were set aside."""
+        (first, check), (second, calibration) = self._predictions(False), self._predictions(True)
+        predictions = [np.vstack(pair) for pair in zip(check, calibration, strict=True)]
+        return Vote.of(self.study, self.choices, predictions, np.concatenate([first, second]), self.schedule)
+
+    def rehearse(self, X: np.ndarray, vote: Vote) -> np.ndarray:
+        """The predictions of a committee that has seen only inner rows, on the vote's scale."""
+        blank = np.zeros((len(X), self.study.Y.shape[1]))
+        pairs = zip(self.choices, vote.weights, strict=True)
+        return vote(
+            [choice.rehearsal(X) if weight and choice.rehearsal else blank for choice, weight in pairs]
+        )
+
+    def predicted(self, calibration: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The calibration or the check rows, and the committee's predictions in y's units or as logits."""
+        rows, predictions = self._predictions(calibration)
+        together = self.honest_vote(predictions)
+        return rows, self.study.in_units(together) if self.study.task.is_regression else together
 
 
 def run_trials(
-    engine: Engine, sample: Sample, plans: list[Plan], settings: Settings, candidates: tuple[str | None, ...]
+    engine: Engine,
+    sample: Sample,
+    plans: list[Plan],
+    settings: Settings,
+    candidates: tuple[str | None, ...],
+    timeline: Timeline | None,
 ) -> list[Trial]:
     """Search under each plan in turn. They share `max_time` equally."""
     searching = copy(engine)
-    searching.repeats = _EVALUATIONS if len(sample) >= _COMPILED_ROWS else 1
+    large = len(sample) >= _COMPILED_ROWS or len(sample) ** 2 * (sample.X.shape[1] + 10) >= _COMPILED_WORK
+    searching.repeats = _EVALUATIONS if large else 1
     start, share = time.monotonic(), (settings.max_time or np.inf) / len(plans)
     trials: list[Trial] = []
     for number, plan in enumerate(plans, start=1):
-        trials.append(_run(searching, sample, plan, settings, candidates, start + number * share))
+        trials.append(_run(searching, sample, plan, settings, candidates, timeline, start + number * share))
         # Calibration must describe the kind of model that is kept.
-        candidates = (
-            candidates if trials[0].choice.approximation == "subset" else (trials[0].choice.approximation,)
-        )
+        candidates = candidates if trials[0].approximation == "subset" else (trials[0].approximation,)
     return trials
 
 
@@ -69,31 +109,36 @@ def _run(
     plan: Plan,
     settings: Settings,
     candidates: tuple[str | None, ...],
+    timeline: Timeline | None,
     deadline: float,
 ) -> Trial:
-    Y, weights = sample.of_leaders(sample.rows.Y), sample.weights / sample.usual_weight
-    known = plan.training
-    centre = weighted_mean(Y[known], weights[known])
-    spread = np.where(varies(Y[known]), target_scale(Y[known], weights[known]), target_scale(Y, weights))
-    scale = np.ones(len(spread)) if settings.classifies else np.where(spread > 0, spread, 1.0)
-    task = TuningTask(
-        engine,
-        sample.taught_by(known),
-        (Y - centre) / scale * varies(Y),
-        weights,
-        ClassificationLoss(centre) if settings.classifies else regression_loss,
-        not settings.classifies,
-    )
-    refiner = Refiner(len(Y), deadline, DEFAULT)
-    if not task.Y.any():
-        choice = Choice(settings.kernel or Gaussian(), 1.0)
+    schedule = settings.schedule
+    study = Study.of(engine, sample, plan, schedule.small_rows)
+    refiner = Refiner(len(sample), deadline, schedule)
+    roster = Roster(study, sample.learned.encoding, refiner, _objective(settings, plan), timeline)
+    if not study.task.Y.any():
+        choices = [Choice("mean", settings.kernel or Gaussian(), 1.0)]
+    elif candidates == (None,):
+        choices = _exact_members(roster, settings.kernel)
     else:
-        choice = choose(
-            Search(task, plan, refiner, _objective(settings, plan), settings.tol, DEFAULT),
-            settings,
-            candidates,
-        )
-    return Trial(task, plan, choice, centre, scale, refiner.history)
+        choices = [approximate(roster, settings, candidates)]
+    return Trial(study, choices, schedule, refiner.history)
+
+
+def _exact_members(roster: Roster, given: Kernel | None) -> list[Choice]:
+    """Screen the candidates on few rows, so that only those that add something are solved on many."""
+    study, schedule = roster.study, roster.schedule
+    candidates = list(roster.candidates(given))
+    log.info("Weighing the members")
+    sketches = [study.sketched(candidate.choice, schedule.judge_rows) for candidate in candidates]
+    weights = np.ones(len(candidates))
+    if not study.small:
+        weights = Trial(study, sketches, schedule, []).honest_vote.weights
+    return [
+        replace(candidate.complete(), rehearsal=sketch.rehearsal)
+        for candidate, sketch, weight in zip(candidates, sketches, weights, strict=True)
+        if weight
+    ]
 
 
 def _objective(settings: Settings, plan: Plan) -> str:

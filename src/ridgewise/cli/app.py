@@ -25,7 +25,7 @@ from .options import (
     reads_tables,
 )
 from .reading.options import FileOptions
-from .terminal import progress, show, show_json
+from .terminal import note, progress, show, show_json
 
 app = Typer(
     add_completion=False,
@@ -138,6 +138,7 @@ def predict(
     ] = None,
     keep: Annotated[list[str] | None, columns_option("A column to copy to the output.")] = None,
     level: Level = 0.9,
+    explain: Annotated[bool, Option("--explain", help="Add each column's share of the prediction.")] = False,
     max_memory: MaxMemory = None,
     jobs: Jobs = None,
     device: Device = None,
@@ -155,7 +156,7 @@ def predict(
 
         loaded = load_model(model, max_memory=max_memory, n_jobs=jobs, device=device)
         with connected(scheduler) as cluster:
-            write_table(predictions(loaded, data, options, keep or [], level, cluster), output)
+            write_table(predictions(loaded, data, options, keep or [], level, cluster, explain), output)
 
 
 @app.command()
@@ -180,6 +181,8 @@ def evaluate(
         loaded = load_model(model, max_memory=max_memory, n_jobs=jobs, device=device)
         facts = score_file(loaded, data, options, target, weight, level)
     show_json(facts) if json else show(sections(facts))
+    if facts["warning"]:
+        note(facts["warning"])
 
 
 @app.command()

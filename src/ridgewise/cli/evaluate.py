@@ -8,13 +8,17 @@ import pyarrow as pa
 from sklearn.base import is_classifier
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
+from ridgewise.auto.answers import Answers
+from ridgewise.auto.scores import class_scores
 from ridgewise.tables.categories import find_levels, match_levels
+from ridgewise.tuning.losses import softmax
 
 from .fit import target_values, weight_values
+from .novelty import Tally, novelty_of
 from .reading.columns import Reading
 from .reading.options import FileOptions
 from .schema import open_for, with_target
-from .summary import rows_phrase
+from .summary import by_class_facts, by_class_section, rows_phrase
 from .terminal import Section, figure
 
 
@@ -22,16 +26,20 @@ def score_file(
     model: Any, path: Path, options: FileOptions, targets: list[str] | None, weight: str | None, level: float
 ) -> dict[str, Any]:
     # Only a few numbers for each row are kept, not the table.
-    parts, weight_parts, rows_read = [], [], 0
+    parts, weight_parts, rows_read, tally = [], [], 0, Tally()
     with open_for(model, path, options, labelled=True, targets=targets) as data:
         for batch, _ in data.batches({weight: Reading("number")} if weight else None):
             rows_read += len(batch)
             if len(batch := with_target(batch, data.targets)):
-                X = data.features(batch, len(batch))
-                if is_classifier(model):
-                    parts.append(_class_outcomes(model, X, batch[data.targets[0]]))
-                else:
-                    parts.append(_outcomes(model, X, target_values(batch, data.targets), level))
+                with model.engine() as engine:
+                    answers = Answers(engine, model.fit_, data.features(batch, len(batch)))
+                    if is_classifier(model):
+                        parts.append(
+                            [class_indices(model, batch[data.targets[0]]), softmax(answers.predictions())]
+                        )
+                    else:
+                        parts.append(_outcomes(answers, target_values(batch, data.targets), level))
+                    tally += Tally.of(answers, novelty_of(model, answers))
                 weight_parts.append(weight_values(batch, weight) if weight else np.ones(len(batch)))
     if not parts:
         raise ValueError(f"{path}: No row has a value for {' and '.join(map(repr, data.targets))}.")
@@ -39,12 +47,9 @@ def score_file(
     if not weights.any():
         raise ValueError(f"The --weight column {weight!r} is zero in every row.")
     facts: dict[str, Any] = {"rows": len(weights), "rows_without_target": rows_read - len(weights)}
+    facts |= {"novel_rows": tally.novel, "warning": tally.warning(model)}
     if is_classifier(model):
-        return {
-            "task": "classification",
-            **facts,
-            "scores": {data.targets[0]: _class_scores(outcomes, weights)},
-        }
+        return {"task": "classification", **facts, **_class_facts(model, data.targets[0], outcomes, weights)}
     scores = {
         name: _scores([each[:, index] for each in outcomes], weights)
         for index, name in enumerate(data.targets)
@@ -60,26 +65,28 @@ def class_indices(model: Any, labels: pa.ChunkedArray) -> np.ndarray:
     return class_of_level[match_levels(labels.combine_chunks(), levels)]
 
 
-def _class_outcomes(model: Any, X: pa.Table, labels: pa.ChunkedArray) -> list[np.ndarray]:
-    actual = class_indices(model, labels)
-    known, probabilities = actual >= 0, model.predict_proba(X)
-    of_actual = np.where(known, probabilities[np.arange(len(actual)), actual], 0.0)
-    return [known, probabilities.argmax(axis=1) == actual, of_actual]
+def _class_facts(model: Any, target: str, outcomes: list[np.ndarray], weights: np.ndarray) -> dict[str, Any]:
+    actual, probabilities = outcomes
+    own = class_scores(actual, probabilities, weights)
+    # The best constant for this very table, so it flatters the baseline.
+    shares = np.bincount(actual + 1, weights, len(model.classes_) + 1)[1:] / weights.sum()
+    constant = class_scores(actual, np.broadcast_to(shares, probabilities.shape), weights)
 
+    def headline(scores: dict[str, np.ndarray]) -> dict[str, float]:
+        return {"accuracy": float(1 - scores["error_rate"])} | {
+            key: float(scores[key]) for key in ("log_loss", "auc")
+        }
 
-def _class_scores(outcomes: list[np.ndarray], weights: np.ndarray) -> dict[str, float]:
-    known, correct, probability = outcomes
+    unseen = {"rows_of_unseen_classes": int((actual < 0).sum())}
     return {
-        "accuracy": float(np.average(correct, weights=weights)),
-        "log_loss": float(np.average(-np.log(np.maximum(probability, np.finfo(float).eps)), weights=weights)),
-        "rows_of_unseen_classes": int((~known).sum()),
+        "scores": {target: headline(own) | unseen},
+        "baseline": headline(constant) | unseen,
+        "by_class": by_class_facts(list(map(str, model.classes_)), own["precision"], own["recall"]),
     }
 
 
-def _outcomes(model: Any, X: pa.Table, actual: np.ndarray, level: float) -> list[np.ndarray]:
-    with model.engine() as engine:
-        predicted = model.fit_.interval(engine, model.fit_.encoding.transform(X), level)
-    outcomes = [each.reshape(len(X), -1) for each in (actual, *predicted)]
+def _outcomes(answers: Answers, actual: np.ndarray, level: float) -> list[np.ndarray]:
+    outcomes = [actual.reshape(len(actual), -1), answers.predictions(), *answers.interval(level)]
     if outcomes[0].shape != outcomes[1].shape:
         raise ValueError(f"The model has {outcomes[1].shape[1]} outputs. Pass one --target for each.")
     return outcomes
@@ -105,8 +112,10 @@ def sections(facts: dict[str, Any]) -> list[Section]:
         "median_width": "Median width",
         "accuracy": "Accuracy",
         "log_loss": "Log loss",
+        "auc": "AUC",
         "rows_of_unseen_classes": "Rows of unseen classes",
     }
+    baselines = [("(class shares)", facts["baseline"])] if "baseline" in facts else []
     rows = [
         [
             name,
@@ -115,7 +124,8 @@ def sections(facts: dict[str, Any]) -> list[Section]:
                 for key, value in scores.items()
             ),
         ]
-        for name, scores in facts["scores"].items()
+        for name, scores in [*facts["scores"].items(), *baselines]
     ]
     header = ["Target", *(headings[key] for key in next(iter(facts["scores"].values())))]
-    return [Section(f"Scores on {rows_phrase(facts)}", header, rows)]
+    by_class = [by_class_section(facts["by_class"])] if "by_class" in facts else []
+    return [Section(f"Scores on {rows_phrase(facts)}", header, rows), *by_class]

@@ -11,20 +11,22 @@ from ridgewise import __version__
 from ridgewise.extras import require
 from ridgewise.files import replacing
 
-from .summary import describe, error_section, headline, model_section
+from .summary import describe, error_sections, headline, model_section
 from .terminal import Section, printable
 
 # The function in ridgewise.plots, and how to read its figure.
 _REGRESSION = {
     "predicted_vs_actual": "Points on the diagonal are predicted exactly.",
     "residuals": "A trend or a funnel shows where the model is biased or less sure.",
-    "interval_coverage": "Honest intervals follow the diagonal.",
+    "interval_coverage": "Honest intervals follow the diagonal. Each row's interval is set by other rows.",
 }
 _CLASSIFICATION = {
     "confusion": "Cells off the diagonal are mistakes.",
     "reliability": "Honest probabilities follow the diagonal.",
 }
-_IMPORTANCES = "How much the predictions depend on each column."
+_IMPORTANCES = "How much worse held-out rows are predicted when a column is shuffled."
+_EFFECT = "The mean prediction, with the other columns as they are in training rows."
+_MOST_EFFECTS = 6
 _TUNING = "The validation loss at each step of the search."
 
 
@@ -46,6 +48,16 @@ def write_report(model: Any, path: Path) -> None:
             galleries[f"Held-out rows: {name}"] = [
                 _draw(model, *plot, output=output) for plot in _REGRESSION.items()
             ]
+    main = sorted(facts["columns"], key=lambda column: -column["importance"])[:_MOST_EFFECTS]
+    drawable = [
+        each["name"]
+        for each in main
+        if each["importance"] >= 0.005 and each["kind"] not in ("text", "ignored")
+    ]
+    if drawable:
+        galleries["How the main columns move the prediction"] = [
+            _draw(model, "effects", _EFFECT, columns=[name]) for name in drawable
+        ]
     galleries["What the model learned"] = [_draw(model, "importances", _IMPORTANCES)]
     if model.tuning_history_:
         galleries["What the model learned"].append(_draw(model, "tuning_path", _TUNING))
@@ -60,7 +72,7 @@ def write_report(model: Any, path: Path) -> None:
     page = environment.from_string(files("ridgewise.cli").joinpath("report.html").read_text("utf-8")).render(
         targets=", ".join(facts["targets"]),
         headline=headline(facts),
-        overview=[error_section(facts), model_section(facts)],
+        overview=[*error_sections(facts), model_section(facts)],
         galleries=galleries,
         columns=columns,
         version=__version__,
@@ -71,7 +83,8 @@ def write_report(model: Any, path: Path) -> None:
 
 def _draw(model: Any, plot: str, caption: str, **arguments: Any) -> Picture:
     figure = require("matplotlib.figure", "plot").Figure(figsize=(5, 4), layout="constrained")
-    ax = getattr(require("ridgewise.plots", "plot"), plot)(model, ax=figure.add_subplot(), **arguments)
+    ax = figure.add_subplot()
+    getattr(require("ridgewise.plots", "plot"), plot)(model, ax=ax, **arguments)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=160, metadata={"Software": None})
     return Picture(

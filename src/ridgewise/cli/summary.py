@@ -13,6 +13,8 @@ from .terminal import Section, figure, upper_figure
 
 _BRIEF_COLUMNS = 30
 _BRIEF_IMPORTANCES = 8
+_BRIEF_CLASSES = 12
+_BRIEF_ROWS = 10
 _APPROXIMATIONS = {
     None: "exact",
     "nystrom": "Nyström approximation",
@@ -25,10 +27,11 @@ def describe(model: Any) -> dict[str, Any]:
     schema, held_out, classifies = Schema.of(model), model.held_out_, is_classifier(model)
     certificate = np.atleast_1d(model.certificate_)
     targets = output_names(model.target_names_, 1 if classifies else len(certificate))
+    classes = list(map(str, model.classes_)) if classifies else None
     facts = {
         "task": "classification" if classifies else "regression",
         "targets": targets,
-        "classes": list(map(str, model.classes_)) if classifies else None,
+        "classes": classes,
         "rows": schema.rows,
         "rows_without_target": schema.rows_without_target,
         "weight": schema.weight,
@@ -46,23 +49,66 @@ def describe(model: Any) -> dict[str, Any]:
                 model.preprocessor_.columns_, model.feature_importances_, strict=True
             )
         ],
-        "held_out": None,
+        "time_axis": model.time_axis_,
+        "validated_forward": model.fit_.provenance.ordered,
+        "held_out": held_out and _held_out_facts(held_out, targets, classes),
+        "target_range": None if classifies else model.fit_.target_range.T.tolist(),
+        "suspect_rows": (model.suspect_rows_ + 1).tolist(),
+        "members": [
+            {"name": each.name, "weight": each.weight, "link": each.link, "kernel": _families(each.kernel)}
+            for each in model.members_
+        ],
         "kernel": _families(model.kernel_),
         "alpha": float(np.max(model.alpha_)),
         "solver": model.solver_,
         "approximation": model.approximation_,
         "certificate": certificate.tolist(),
     }
-    if held_out is not None:
-        facts["held_out"] = {
-            "rows": len(held_out.rows),
-            "metric": "error_rate" if classifies else "rmse",
-            "errors": {
-                name: {key: float(np.ravel(errors)[index]) for key, errors in held_out.errors.items()}
-                for index, name in enumerate(targets)
-            },
-        }
     return facts
+
+
+def _held_out_facts(held_out: Any, targets: list[str], classes: list[str] | None) -> dict[str, Any]:
+    facts = {
+        "rows": len(held_out.rows),
+        "metric": "error_rate" if classes else "rmse",
+        "errors": {
+            name: {key: float(np.ravel(errors)[index]) for key, errors in held_out.errors.items()}
+            for index, name in enumerate(targets)
+        },
+        "later": held_out.later and _held_out_facts(held_out.later, targets, classes),
+    }
+    if classes:
+        by_class = by_class_facts(classes, held_out.precision, held_out.recall)
+        facts |= {"log_loss": held_out.log_loss, "auc": held_out.auc, "by_class": by_class}
+    return facts
+
+
+def by_class_facts(
+    classes: list[str], precision: np.ndarray, recall: np.ndarray
+) -> dict[str, dict[str, float]]:
+    """Precision and recall under each class's name."""
+    return {
+        name: {"precision": float(first), "recall": float(second)}
+        for name, first, second in zip(classes, precision, recall, strict=True)
+    }
+
+
+def by_class_section(by_class: dict[str, dict[str, float]]) -> Section:
+    """Of many classes, those that are found least often."""
+    shown = sorted(by_class, key=lambda name: np.nan_to_num(by_class[name]["recall"], nan=2))[:_BRIEF_CLASSES]
+    rows = [[name, *map(percent, by_class[name].values())] for name in by_class if name in shown]
+    rest = len(by_class) - len(shown)
+    return Section(
+        "By class",
+        ["Class", "Precision", "Recall"],
+        rows,
+        f"--json lists {rest:,} more, with higher recall." * bool(rest),
+    )
+
+
+def percent(share: float) -> str:
+    """A dash where the share is undefined."""
+    return "-" if np.isnan(share) else f"{share:.1%}"
 
 
 def _families(kernel: Any) -> str:
@@ -72,7 +118,10 @@ def _families(kernel: Any) -> str:
     ]
     inner = [_families(member) for member in members if isinstance(member, Kernel)]
     name = type(kernel).__name__ + (f" {kernel.nu}" if hasattr(kernel, "nu") else "")
-    return " and ".join(dict.fromkeys(each for each in inner if each != "Constant")) or name
+    return (
+        ", ".join(dict.fromkeys(part for each in inner if each != "Constant" for part in each.split(", ")))
+        or name
+    )
 
 
 def rows_phrase(facts: dict[str, Any]) -> str:
@@ -97,7 +146,8 @@ def sections(facts: dict[str, Any]) -> list[Section]:
     return [
         Section(headline(facts)),
         _brief_columns(facts),
-        error_section(facts),
+        *_suspects(facts),
+        *error_sections(facts),
         _importances(facts),
         model_section(facts),
     ]
@@ -129,25 +179,61 @@ def _importances(facts: dict[str, Any]) -> Section:
     return Section("Columns that matter", ["Column", "Importance"], rows, "" if rows else "None stands out.")
 
 
-def error_section(facts: dict[str, Any]) -> Section:
+def _suspects(facts: dict[str, Any]) -> list[Section]:
+    if not (rows := facts["suspect_rows"]):
+        return []
+    more = f" and {len(rows) - _BRIEF_ROWS:,} more, which --json lists" * (len(rows) > _BRIEF_ROWS)
+    listed = ", ".join(map(str, rows[:_BRIEF_ROWS]))
+    remark = f"Row{'s' * (len(rows) > 1)} {listed}{more}, counting from 1 below the header. They were given little weight."
+    return [Section("Targets that look like gross errors", remark=remark)]
+
+
+def error_sections(facts: dict[str, Any]) -> list[Section]:
+    """The errors on rows like the training rows, on later ones, and by class."""
     held_out = facts["held_out"]
     if held_out is None:
-        return Section("Held-out error", remark="The table is too small to set rows aside.")
-    classifies = facts["task"] == "classification"
+        return [Section("Held-out error", remark="The table is too small to set rows aside.")]
+    axis = facts["time_axis"] or facts["time"]
+    forecast = f"These are the last rows{f' by {axis}' * bool(axis)}, predicted from those before them."
+    if facts["validated_forward"]:
+        sections = [_errors(facts, held_out, "later rows", forecast)]
+    elif held_out["later"]:
+        within = f"These lie among the training rows in {axis}."
+        sections = [
+            _errors(facts, held_out, "rows", within),
+            _errors(facts, held_out["later"], "later rows", f"{forecast} Expect this for new ones."),
+        ]
+    else:
+        sections = [_errors(facts, held_out, "rows", "")]
+    return sections + ([by_class_section(held_out["by_class"])] if facts["classes"] else [])
+
+
+def _errors(facts: dict[str, Any], held_out: dict[str, Any], kind: str, remark: str) -> Section:
+    keys, rows = ("model", "linear", "constant"), f"{held_out['rows']:,} {kind}"
+    if not facts["classes"]:
+        table = [
+            [name, *(figure(errors[key]) for key in keys)] for name, errors in held_out["errors"].items()
+        ]
+        return Section(f"Held-out RMSE on {rows}", ["Target", "This model", "Linear", "Mean"], table, remark)
+    table = [
+        ["Error rate", *(percent(errors[key]) for key in keys)] for errors in held_out["errors"].values()
+    ]
+    for name, scores in (("Log loss", held_out["log_loss"]), ("AUC", held_out["auc"])):
+        if scores is not None:
+            table.append([name, *(figure(scores[key]) for key in keys)])
     return Section(
-        f"Held-out {'error rate' if classifies else 'RMSE'} on {held_out['rows']:,} rows",
-        ["Target", "This model", "Linear", "Commonest class" if classifies else "Mean"],
-        [
-            [
-                name,
-                *(
-                    f"{errors[key]:.1%}" if classifies else figure(errors[key])
-                    for key in ("model", "linear", "constant")
-                ),
-            ]
-            for name, errors in held_out["errors"].items()
-        ],
+        f"Held-out scores on {rows}", ["Score", "This model", "Linear", "Class shares"], table, remark
     )
+
+
+def _range_remark(facts: dict[str, Any]) -> str:
+    remarks = []
+    for name, (low, high) in zip(facts["targets"], facts["target_range"] or [], strict=False):
+        limits = [
+            f"{side} {figure(end)}" for side, end in (("below", low), ("above", high)) if np.isfinite(end)
+        ]
+        remarks += [f"No prediction or limit for {name} goes {' or '.join(limits)}. "] * bool(limits)
+    return "".join(remarks)
 
 
 def model_section(facts: dict[str, Any]) -> Section:
@@ -158,7 +244,7 @@ def model_section(facts: dict[str, Any]) -> Section:
         )
     else:
         if facts["classes"]:
-            reach = f"class score, before calibration, is within {upper_figure(max(bounds))}"
+            reach = f"logit is within {upper_figure(max(bounds))}"
         elif len(bounds) == 1:
             reach = f"prediction is within {upper_figure(bounds[0])}"
         else:
@@ -168,7 +254,9 @@ def model_section(facts: dict[str, Any]) -> Section:
             )
         certificate = f"Certificate: every {reach} of exact kernel ridge regression."
     return Section(
-        f"Model: {_APPROXIMATIONS[facts['approximation']]}, {facts['kernel']} kernel, "
-        f"alpha {facts['alpha']:.3g}, {facts['solver']} solver",
-        remark=certificate,
+        f"Model: {_APPROXIMATIONS[facts['approximation']]}, {facts['solver']} solver",
+        ["Member", "Link", "Kernel", "Weight"],
+        [[each["name"], each["link"], each["kernel"], f"{each['weight']:.0%}"] for each in facts["members"]],
+        _range_remark(facts) + certificate,
+        first_figure=3,
     )

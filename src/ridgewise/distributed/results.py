@@ -37,6 +37,8 @@ def lazy_result(estimator: Any, method: str, X: Any, options: dict[str, Any]) ->
 
 def _empty_result(estimator: Any, method: str) -> np.ndarray:
     """The method's result for no rows."""
+    if method == "novelty":
+        return np.empty(0)
     if not is_classifier(estimator):
         return np.empty((0, *estimator.fit_.output_shape, *[2] * (method == "predict_interval")))
     if method == "predict":

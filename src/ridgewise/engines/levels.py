@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ridgewise.engines.elementary import ElementaryOperator
+from ridgewise.engines.elementary import ElementaryOperator, Pull
 from ridgewise.engines.operator import Gradient, Multiplier
 from ridgewise.engines.resources import Resources
-from ridgewise.engines.tiles import ALL, Index
-from ridgewise.engines.weights import LocalWeights, Weights
+from ridgewise.engines.tiles import ALL
+from ridgewise.engines.weights import LocalWeights, Tile, Weights
 from ridgewise.kernels.base import Elementary
 
 
@@ -23,8 +23,11 @@ class LevelOperator(ElementaryOperator):
     def prepare(self, X: Any) -> Any:
         return X
 
-    def tile(self, rows: Index, columns: Index) -> np.ndarray:
-        return (self.A[rows] == self.B[columns].T).astype(self.dtype)
+    def values(self, A: Any, B: Any, work: float) -> np.ndarray:
+        return (B.mT == A).astype(self.dtype)
+
+    def pull(self, A: np.ndarray, B: np.ndarray, weights: Tile, work: float) -> Pull:
+        return Pull(float(weights.dense().sum(where=B.mT == A)), {}, np.zeros(A.shape), np.zeros(B.shape))
 
     def product(self, V: np.ndarray) -> np.ndarray:
         codes = np.unique(np.concatenate([self.B[:, 0], self.A[:, 0]]), return_inverse=True)[1]

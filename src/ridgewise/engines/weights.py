@@ -59,19 +59,23 @@ class Weights:
 class LocalWeights:
     """Weights on the blocks of `local_blocks(rows, neighbours)`: `left @ right.mT`, made symmetric.
 
-    `neighbours` is (n, m) for all rows; `left` and `right` are (n, m + 1, rank).
+    `neighbours` is (n, m) for all rows; `left` and `right` are (n, m + 1, rank). Without `right`,
+    `left` holds the symmetric blocks themselves.
     """
 
     neighbours: np.ndarray
     left: np.ndarray
-    right: np.ndarray
+    right: np.ndarray | None = None
     factors: tuple[Entries, ...] = ()
 
     def times(self, factor: Entries) -> Self:
         return replace(self, factors=(*self.factors, factor))
 
     def blocks(self, rows: slice, dtype: np.dtype) -> Tile:
-        left, right = self.left[rows] / 2, self.right[rows]
-        pair = np.concatenate([left, right], axis=2), np.concatenate([right, left], axis=2).mT
-        tile = Tile(*(side.astype(dtype, order="C") for side in pair))
+        if self.right is None:
+            tile = Tile.of(np.ascontiguousarray(self.left[rows], dtype))
+        else:
+            left, right = self.left[rows] / 2, self.right[rows]
+            pair = np.concatenate([left, right], axis=2), np.concatenate([right, left], axis=2).mT
+            tile = Tile(*(side.astype(dtype, order="C") for side in pair))
         return tile.times([factor.local_blocks(rows, self.neighbours[rows]) for factor in self.factors])

@@ -1,5 +1,6 @@
 """What the Auto regressor and classifier share: they hand their arguments to the pipeline."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -9,7 +10,9 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ridgewise.auto.auditing import training_rows
+from ridgewise.auto.answers import Answers
+from ridgewise.auto.auditing import exact_fit
+from ridgewise.auto.explaining import Explanation
 from ridgewise.auto.fitted import AutoFit
 from ridgewise.auto.pipeline import fit_auto
 from ridgewise.auto.settings import Settings
@@ -34,6 +37,7 @@ class AutoEstimator(Estimator):
 
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = Estimator._parameter_constraints | {
+        "effort": [StrOptions({"low", "medium", "high"})],
         "kernel": [Kernel, None],
         "cv": ["cv_object"],
         "objective": [StrOptions({"auto", "holdout", "kfold", "loo", "marginal_likelihood"})],
@@ -41,32 +45,12 @@ class AutoEstimator(Estimator):
         "max_time": [Interval(Real, 0, None, closed="neither"), None],
     }
 
-    def __init__(
-        self,
-        *,
-        kernel: Kernel | None = None,
-        cv: Any = None,
-        objective: str = "auto",
-        tol: float = 1e-3,
-        approximation: str | None = "auto",
-        max_time: float | None = None,
-        max_memory: float | str | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.cv = cv
-        self.objective = objective
-        self.tol = tol
-        self.approximation = approximation
-        self.max_time = max_time
-        self.max_memory = max_memory
-        self.n_jobs = n_jobs
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    effort: str
+    cv: Any
+    objective: str
+    tol: float
+    approximation: str | None
+    max_time: float | None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -90,22 +74,53 @@ class AutoEstimator(Estimator):
             approximation=self.approximation,
             max_time=self.max_time,
             seed=checked_seed(self.random_state),
+            effort=self.effort,
+            **self._own_settings(),
         )
         with self._progress(), self.engine() as engine:
             source = _source(engine, _batch(X, y, sample_weight, groups), settings)
             return self._finish(*fit_auto(engine, source, settings))
 
+    def novelty(self, X: Any) -> np.ndarray:
+        """(n,) from 0 to 1: the share of held-out rows that are less unlike the training rows than each of X.
+
+        Ordinary rows spread evenly over that range, so many values near 1 mean that the data has moved.
+        """
+        if is_lazy(X):
+            return self._lazily("novelty", X)
+        return self._answer(X, Answers.novelty)
+
+    def explain(self, X: Any) -> Explanation:
+        """Each input column's Shapley share of each row's prediction, against a sample of training rows.
+
+        Returns
+        -------
+        Explanation : `values` (n, input columns), `base_values` (n,) and `feature_names`. Several outputs, or
+            more than two classes, add a last axis. A row's values and base value add up to its prediction,
+            or to a classifier's `decision_function`.
+        """
+        if is_lazy(X):
+            raise TypeError("explain takes rows in memory: call .compute() on those that you want explained.")
+        return self._answer(X, Answers.explanation)
+
+    def _own_settings(self) -> dict[str, Any]:
+        """The checked values of the parameters that only this estimator has."""
+        raise NotImplementedError
+
     def _views(self, fit: AutoFit) -> dict[str, Any]:
         encoding = fit.encoding
         inner = self._as_kernel_ridge(fit)
         return {
-            "preprocessor_": TableEncoder(random_state=fit.seed).adopt(encoding),
+            "preprocessor_": TableEncoder(fit.provenance.seed, encoding.level_codes).adopt(encoding),
+            "members_": fit.committee.members,
+            "suspect_rows_": fit.suspect_rows,
+            "time_axis_": None if fit.axis is None else encoding.columns[fit.axis].name,
             "model_": inner,
             "kernel_": inner.kernel,
             "alpha_": inner.alpha,
             "approximation_": fit.approximation,
-            "solver_": fit.model.solver,
-            "n_iter_": fit.model.iterations,
+            "solver_": inner.solver_,
+            "n_iter_": inner.n_iter_,
             "certificate_": fit.certificate,
             "feature_importances_": fit.importances,
             "tuning_history_": fit.history,
@@ -117,8 +132,12 @@ class AutoEstimator(Estimator):
         }
 
     def _as_kernel_ridge(self, fit: AutoFit) -> KernelRidge:
-        model = fit.model
-        inner = self._exact_twin(fit)
+        member = fit.committee.heaviest
+        model = member.model
+        shared = {name: getattr(self, name) for name in ("tol", "max_memory", "n_jobs", "device")}
+        inner = KernelRidge(
+            member.alpha, kernel=member.kernel, center_y=True, random_state=fit.provenance.seed, **shared
+        )
         if isinstance(model, NystromModel):
             inner.set_params(approximation="nystrom", rank=len(model.points))
         elif isinstance(model, LocalModel):
@@ -126,25 +145,21 @@ class AutoEstimator(Estimator):
         fixed = FixedFit(model=model, output_shape=model.offset.shape, features=model.points.shape[1])
         return inner.adopt(fixed, self.device)
 
-    def _exact_twin(self, fit: AutoFit) -> KernelRidge:
-        """An unfitted `KernelRidge` that states the tuned problem."""
-        kernel, alpha = fit.model.hyperparameters
-        shared = {name: getattr(self, name) for name in ("tol", "max_memory", "n_jobs", "device")}
-        return KernelRidge(float(alpha[0]), kernel=kernel, center_y=True, random_state=fit.seed, **shared)
-
-    def _encoded(self, X: Any) -> np.ndarray:
+    def _answer(self, X: Any, question: Callable[[Answers], Any]) -> Any:
         check_is_fitted(self)
-        return self.fit_.encoding.transform(X)
+        with self.engine() as engine:
+            return question(Answers(engine, self.fit_, X))
 
     def _exact(
         self, X: Any, y: Any, X_test: Any, sample_weight: Any, groups: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Predictions of the exact model of the tuned problem, with their error bounds."""
-        test = self._encoded(X_test)
-        exact = self._exact_twin(self.fit_).fit(
-            *training_rows(self.fit_, _batch(X, y, sample_weight, groups))
-        )
-        return exact.predict(test), exact.error_bound(test)
+        """Predictions of the exactly solved committee, with their error bounds."""
+        check_is_fitted(self)
+        with self.engine() as engine:
+            forecasts = bool(Answers(engine, self.fit_, X_test).is_later.any())
+            exact = exact_fit(engine, self.fit_, _batch(X, y, sample_weight, groups), self.tol, forecasts)
+            answers = Answers(engine, exact, X_test)
+            return answers.predictions(), answers.error_bounds()
 
 
 def _batch(X: Any, y: Any, sample_weight: Any, groups: Any) -> Batch:

@@ -1,13 +1,17 @@
 """Regression that tunes itself."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils._param_validation import StrOptions
 
+from ridgewise.auto.answers import Answers
+from ridgewise.auto.ranges import check_range
 from ridgewise.distributed import is_lazy
 from ridgewise.estimators.audit import Audit, bracket
 from ridgewise.estimators.auto import AutoEstimator
+from ridgewise.kernels import Kernel
 
 
 class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
@@ -33,26 +37,58 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
     held_out_ : predictions and errors on rows that were set aside, or None for a tiny table.
     """
 
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = AutoEstimator._parameter_constraints | {
+        "target_range": [StrOptions({"auto"}), "array-like", None]
+    }
+
+    def __init__(
+        self,
+        *,
+        effort: str = "medium",
+        kernel: Kernel | None = None,
+        target_range: Any = "auto",
+        cv: Any = None,
+        objective: str = "auto",
+        tol: float = 1e-3,
+        approximation: str | None = "auto",
+        max_time: float | None = None,
+        max_memory: float | str | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.effort = effort
+        self.kernel = kernel
+        self.target_range = target_range
+        self.cv = cv
+        self.objective = objective
+        self.tol = tol
+        self.approximation = approximation
+        self.max_time = max_time
+        self.max_memory = max_memory
+        self.n_jobs = n_jobs
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _own_settings(self) -> dict[str, Any]:
+        check_range(self.target_range)
+        return {"target_range": self.target_range}
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predictions, and with `return_std` the Gaussian-process posterior std of the latent function."""
         if is_lazy(X):
             return self._lazily("predict", X, return_std=return_std)
-        encoded = self._encoded(X)
-        fit = self.fit_
-        with self.engine() as engine:
-            mean = fit.targets.shaped(fit.model.predict(engine, encoded))
-            if not return_std:
-                return mean
-            std = np.sqrt(fit.model.variance(engine, encoded)) * fit.calibration.amplitude
-        return mean, fit.targets.shaped(std)
+        if not return_std:
+            return self._shaped(self._answer(X, Answers.predictions))
+        return tuple(map(self._shaped, self._answer(X, Answers.moments)))
 
     def error_bound(self, X: Any) -> np.ndarray:
         """An upper bound on each prediction's distance from exact KRR; inf for an approximation."""
         if is_lazy(X):
             return self._lazily("error_bound", X)
-        encoded = self._encoded(X)
-        with self.engine() as engine:
-            return self.fit_.targets.shaped(self.fit_.error_bound(engine, encoded))
+        return self._shaped(self._answer(X, Answers.error_bounds))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Where a new observation falls with probability `level`: (n, 2), or (n, outputs, 2).
@@ -63,12 +99,13 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutoEstimator):
             raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
         if is_lazy(X):
             return self._lazily("predict_interval", X, level=level)
-        encoded = self._encoded(X)
-        with self.engine() as engine:
-            _, *ends = self.fit_.interval(engine, encoded, level)
-        return np.stack([self.fit_.targets.shaped(end) for end in ends], axis=-1)
+        ends = self._answer(X, lambda answers: answers.interval(level))
+        return np.stack([self._shaped(end) for end in ends], axis=-1)
 
     def audit(self, X: Any, y: Any, X_test: Any, sample_weight: Any = None, groups: Any = None) -> Audit:
         """Bracket the distance from this model's predictions to exact KRR on its training rows X, y."""
         exact, bound = self._exact(X, y, X_test, sample_weight, groups)
-        return bracket(self.predict(X_test), self.fit_.targets.shaped(exact), self.fit_.targets.shaped(bound))
+        return bracket(self.predict(X_test), self._shaped(exact), self._shaped(bound))
+
+    def _shaped(self, by_output: np.ndarray) -> np.ndarray:
+        return self.fit_.targets.shaped(by_output)

@@ -12,22 +12,28 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ridgewise.auto.calibration import Calibration
-from ridgewise.auto.fitted import AutoFit
+from ridgewise.auto.familiar import Familiar
+from ridgewise.auto.fitted import AutoFit, Provenance
 from ridgewise.auto.held_out import HeldOut
+from ridgewise.auto.horizon import Horizon
 from ridgewise.auto.intervals import Intervals
 from ridgewise.auto.targets import Targets
+from ridgewise.auto.unknown import Witnesses
 from ridgewise.kernels import Kernel
 from ridgewise.models.base import Model
+from ridgewise.models.committee import Committee, Member
 from ridgewise.models.exact import ExactModel
 from ridgewise.models.fixed import FixedFit
+from ridgewise.models.linked import LinkedModel
 from ridgewise.models.local import LocalModel
 from ridgewise.models.nystrom import NystromModel
 from ridgewise.models.primal import PrimalModel
+from ridgewise.models.responses import Calibrated, Exponential, LogOdds, Response
 from ridgewise.saving.table_nodes import TABLE_NODES
 from ridgewise.solvers.problem import Problem
-from ridgewise.uncertainty.intervals import Scores, Spread
+from ridgewise.uncertainty.intervals import Scores
 from ridgewise.uncertainty.probabilities import Link
+from ridgewise.uncertainty.spread import Spread
 
 
 @dataclass(frozen=True)
@@ -60,9 +66,11 @@ _TYPES: dict[str, Callable[[Any], bool]] = {
     "indices": lambda value: isinstance(value, np.ndarray) and value.dtype.kind == "i" and value.ndim == 1,
     "vector": _floats(1),
     "matrix": _floats(2),
+    "cube": _floats(3),
     "points": lambda value: _floats(2)(value) or sparse.issparse(value),
     "kernel": _instance(Kernel),
     "model": _instance(Model),
+    "response": _instance(Response),
 }
 
 _MODEL = "offset: vector, solver: text, iterations: integer"
@@ -75,9 +83,33 @@ _NODES: dict[str, tuple[type, str]] = {
     ),
     "auto_fit": (
         AutoFit,
-        "encoding: encoding, targets: targets, model: model, approximation: text|null, "
-        "calibration: calibration, held_out: held_out|null, importances: vector, history: [dict], "
-        "seed: integer, ordered: flag, digest: vector|null, table_schema: dict|null",
+        "encoding: encoding, targets: targets, committee: committee, approximation: text|null, "
+        "target_range: matrix|null, intervals: intervals|null, constant: flag, familiar: familiar|null, "
+        "witnesses: witnesses|null, held_out: held_out|null, suspect_rows: indices, importances: vector, "
+        "history: [dict], provenance: provenance, horizon: horizon|null, later: auto_fit|null, "
+        "table_schema: dict|null",
+    ),
+    "provenance": (
+        Provenance,
+        "seed: integer, ordered: flag, class_weights: vector|null, digest: vector|null",
+    ),
+    "horizon": (
+        Horizon,
+        "axis: integer, end: number, usual: number, longest: number, drift: vector, least: vector",
+    ),
+    "committee": (Committee, "members: [member]"),
+    "member": (
+        Member,
+        "name: text, weight: number, model: model, response: response, amplitude: vector|null",
+    ),
+    "identity_response": (Response, ""),
+    "exponential_response": (Exponential, "ceiling: number"),
+    "log_odds_response": (LogOdds, ""),
+    "calibrated_response": (Calibrated, "link: link"),
+    "linked_model": (
+        LinkedModel,
+        f"{_MODEL}, problem: problem, link: text, coefficients: matrix, fitted: matrix, distance: number, "
+        "rounding: vector, amplitude: number",
     ),
     "exact_model": (
         ExactModel,
@@ -98,25 +130,31 @@ _NODES: dict[str, tuple[type, str]] = {
     "problem": (Problem, "kernel: kernel|null, X: points, Y: matrix, weights: vector, alpha: vector"),
     **TABLE_NODES,
     "targets": (Targets, "output_shape: shape, classes: array|null, names: [text]|null"),
-    "calibration": (Calibration, "link: link|null, amplitude: vector|null, intervals: intervals|null"),
     "link": (Link, "slopes: vector, offsets: vector"),
     "intervals": (
         Intervals,
-        "anchors: local_model, unit: vector, spread: spread, scores: scores, scale: vector, "
+        "anchors: local_model, unit: vector, noise: model|null, spread: spread, scores: scores, scale: vector, "
         "repeat_scores: scores|null",
     ),
-    "spread": (Spread, "ridge: number, sparse_power: vector, rough_power: vector, floor: vector"),
+    "spread": (Spread, "ridge: number, floor: vector, lowest: vector, knots: matrix, powers: cube"),
     "scores": (Scores, "values: matrix, shares: matrix"),
     "held_out": (
         HeldOut,
-        "rows: indices, actual: array, predicted: array, weights: vector, spread: array|null, errors: dict",
+        "rows: indices, actual: array, predicted: array, weights: vector, spread: array|null, "
+        "errors: dict, log_loss: dict|null, auc: dict|null, later: held_out|null",
     ),
+    "familiar": (
+        Familiar,
+        "X: matrix, low: vector, high: vector, weights: vector, distances: vector, new_levels: vector",
+    ),
+    "witnesses": (Witnesses, "X: matrix, predicted: matrix, actual: matrix|null, reaches: cube|null"),
 }
 
 CLASS_OF_KIND = {kind: cls for kind, (cls, _) in _NODES.items()}
 KIND_OF_CLASS = {cls: kind for kind, cls in CLASS_OF_KIND.items()}
 FIELDS: dict[str, dict[str, str]] = {
-    kind: dict(field.split(": ") for field in fields.split(", ")) for kind, (_, fields) in _NODES.items()
+    kind: dict(field.split(": ") for field in fields.split(", ") if field)
+    for kind, (_, fields) in _NODES.items()
 }
 
 

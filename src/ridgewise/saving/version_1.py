@@ -16,11 +16,9 @@ State = dict[str, Any]
 
 # These kept their fields.
 _SAME = {
-    "HeldOut": "held_out",
     "Link": "link",
     "Problem": "problem",
     "Scores": "scores",
-    "Spread": "spread",
 }
 _MODELS = {
     "fits.ExactFit": "exact_model",
@@ -40,6 +38,10 @@ def migrate(tree: Any, tensors: dict[str, np.ndarray]) -> Any:
 def _object(name: str, state: State) -> Any:
     if name in _SAME:
         return build(_SAME[name], state)
+    if name == "HeldOut":
+        return build("held_out", state | {"log_loss": None, "auc": None, "later": None})
+    if name == "Spread":
+        return _spread(state)
     if name in _MODELS:
         return _MODELS[name], state
     if name in _PARTS:
@@ -96,30 +98,55 @@ def _auto_fit(state: State) -> Any:
         "classes": classes,
         "names": state["target_names_"],
     }
-    calibration = {
-        "link": state.get("_link"),
+    link, outputs = state.get("_link"), len(state["model_"].fit.model.offset)
+    member = {
+        "name": "tuned" if state["kernel"] is None else "given",
+        "weight": 1.0,
+        "model": state["model_"].fit.model,
+        "response": build("identity_response", {})
+        if link is None
+        else build("calibrated_response", {"link": link}),
         "amplitude": state.get("_amplitude"),
-        "intervals": _intervals(state["_intervals"]) if state.get("_intervals") else None,
+    }
+    provenance = {
+        "seed": encoder["random_state"],
+        "ordered": state["_ordered"],
+        "class_weights": None,
+        "digest": None,
     }
     fields = {
         "encoding": encoding_of_version_1(encoder, state.get("table_schema_")),
         "targets": build("targets", targets),
-        "model": state["model_"].fit.model,
+        "committee": build("committee", {"members": [build("member", member)]}),
         "approximation": state["approximation_"],
-        "calibration": build("calibration", calibration),
+        "target_range": np.tile([[-np.inf], [np.inf]], outputs) if classes is None else None,
+        "intervals": _intervals(state["_intervals"]) if state.get("_intervals") else None,
+        "constant": False,
+        "familiar": None,
+        "horizon": None,
+        "later": None,
+        "witnesses": None,
         "held_out": state["held_out_"],
+        "suspect_rows": np.empty(0, np.intp),
         "importances": state["feature_importances_"],
         "history": state["tuning_history_"],
-        "seed": encoder["random_state"],
-        "ordered": state["_ordered"],
-        "digest": None,
+        "provenance": build("provenance", provenance),
         "table_schema": state.get("table_schema_"),
     }
     return build("auto_fit", fields)
+
+
+def _spread(state: State) -> Any:
+    """It was symmetric: the root of a power of the sparseness times a power of the roughness."""
+    outputs = len(state["floor"])
+    powers = np.zeros((2, 6, outputs))
+    powers[:, 1], powers[:, 2] = state["sparse_power"] / 2, state["rough_power"] / 2
+    unused = {"lowest": np.zeros(outputs), "knots": np.zeros((1, outputs))}
+    return build("spread", {"ridge": state["ridge"], "floor": state["floor"], "powers": powers} | unused)
 
 
 def _intervals(state: State) -> Any:
     # Its anchors had a copy of the targets that was scaled already.
     outputs = len(state["scale"])
     anchors = _model(state["anchors"][0], state["anchors"][1], np.zeros(outputs))
-    return build("intervals", state | {"anchors": anchors, "unit": np.ones(outputs)})
+    return build("intervals", state | {"anchors": anchors, "unit": np.ones(outputs), "noise": None})

@@ -1,5 +1,6 @@
 """Hold-out tuning of a model with a likelihood, by the implicit hypergradient through its Newton solve."""
 
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
@@ -16,8 +17,8 @@ from ridgewise.tuning.implicit import implicit_gradient
 from ridgewise.tuning.objectives import ObjectiveValue, TuningTask
 from ridgewise.tuning.splits import Fold
 
-# Keeps the log of a perfect fit's deviance finite.
-_LEAST_DEVIANCE = 1e-12
+# A bound on a fold model's error, on the link's scale. The error itself is far smaller.
+_TOLERANCE = 0.1
 
 
 class LinkedHoldOut:
@@ -29,7 +30,7 @@ class LinkedHoldOut:
     iterates_later = False
 
     def __init__(
-        self, task: TuningTask, folds: list[Fold], likelihood: Likelihood, tolerance: float = 0.1
+        self, task: TuningTask, folds: list[Fold], likelihood: Likelihood, tolerance: float = _TOLERANCE
     ) -> None:
         self.task = task
         self.folds = folds
@@ -38,47 +39,64 @@ class LinkedHoldOut:
         self.scored = np.concatenate([fold.validation for fold in folds])
         self.inner_rows = max(len(fold.inner) for fold in folds)
         self.scored_rows = len(self.scored)
+        # A few rows that are all right do not prove certainty: they count as if one more had been in doubt.
+        self._least_deviance = 1e-12 if task.is_regression else 1 / self.scored_rows
         # Each fold's last coefficients, from which its next solve starts.
         self._starts: list[np.ndarray | None] = [None] * len(folds)
 
-    def _model(self, number: int, kernel: Kernel, alpha: float) -> "_LinkedFold":
-        model = _LinkedFold(self, self.folds[number], kernel, alpha, self._starts[number])
+    def _model(self, number: int, kernel: Kernel, alpha: float) -> "LinkedFoldModel":
+        model = LinkedFoldModel(
+            self.task,
+            self.folds[number],
+            kernel,
+            alpha,
+            self.likelihood,
+            self.tolerance,
+            self._starts[number],
+        )
         self._starts[number] = model.solution.coefficients
         return model
-
-    def predict(self, kernel: Kernel, alpha: float) -> np.ndarray:
-        """Predictions for the rows `scored`, without the cost of a gradient."""
-        return np.vstack(
-            [self._model(number, kernel, alpha).predictions for number in range(len(self.folds))]
-        )
 
     def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
         models = [self._model(number, kernel, alpha) for number in range(len(self.folds))]
         eta, Y = np.vstack([model.predictions for model in models]), self.task.Y[self.scored]
         shares = self.task.weights[self.scored] / self.task.weights[self.scored].sum()
-        deviance = shares @ self.likelihood.deviance(eta, Y) + _LEAST_DEVIANCE
+        deviance = shares @ self.likelihood.deviance(eta, Y) + self._least_deviance
         slope = (self.likelihood.mean(eta) - Y) * shares[:, None] / (2 * deviance)
         slopes = np.split(slope, np.cumsum([len(fold.validation) for fold in self.folds])[:-1])
-        gradient = reduce(add_parameters, map(_LinkedFold.hypergradient, models, slopes))
+        gradient = reduce(add_parameters, map(LinkedFoldModel.hypergradient, models, slopes))
         return ObjectiveValue(np.log(deviance) / 2, gradient, eta)
 
 
-class _LinkedFold:
+class LinkedFoldModel:
+    """The model of a fold's inner rows, with its predictions for the validation rows."""
+
     def __init__(
-        self, objective: LinkedHoldOut, fold: Fold, kernel: Kernel, alpha: float, start: np.ndarray | None
+        self,
+        task: TuningTask,
+        fold: Fold,
+        kernel: Kernel,
+        alpha: float,
+        likelihood: Likelihood,
+        tolerance: float = _TOLERANCE,
+        start: np.ndarray | None = None,
     ) -> None:
-        task, likelihood = objective.task, objective.likelihood
         Y, weights = task.Y[fold.inner], task.weights[fold.inner]
-        offset = likelihood.of_mean(weighted_mean(Y, weights))
+        self.offset = offset = likelihood.of_mean(weighted_mean(Y, weights))
         self.alpha = alpha
-        self.tolerance = objective.tolerance
+        self.tolerance = tolerance
         self.solver = NewtonSolver(
             task.engine.operator(kernel, task.X[fold.inner]), likelihood, Y, weights, alpha, offset
         )
-        self.solution = self.solver.solve_roughly(objective.tolerance, start)
+        self.solution = self.solver.solve_roughly(tolerance, start)
         self.train = self.solver.operator.astype(self.solver.dtype)
         self.validation = self.train.cross(task.X[fold.validation])
         self.predictions = offset + self.validation.product(self.solution.coefficients)
+
+    def predictor(self) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that predicts for any rows, and does not keep the solver's memory."""
+        train, offset, coefficients = self.train, self.offset, self.solution.coefficients
+        return lambda X: offset + train.cross(X).product(coefficients)
 
     def hypergradient(self, slope: np.ndarray) -> Parameters:
         """For `F = a + weights * loss'(offset + K a) / alpha`."""

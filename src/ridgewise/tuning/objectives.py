@@ -165,6 +165,11 @@ class FoldModel:
         """Solve the fold's system for `B`, as accurately as a gradient needs."""
         return self.solver.solve_roughly(B, min(_LOOSEST_RESIDUAL, _RESIDUAL * self.alpha**0.5))
 
+    def predictor(self) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that predicts for any rows, and does not keep the solver's memory."""
+        train, coefficients = self.train, self.coefficients
+        return lambda X: train.cross(X).product(coefficients)
+
     def hypergradient(self, slope: np.ndarray) -> Parameters:
         """The gradient in the kernel and the ridge, of a loss with this `slope` in the predictions."""
         return exact_hypergradient(
@@ -248,27 +253,6 @@ class MarginalLikelihood(_OnInverse):
         inverse -= (coefficients / (amplitude * len(amplitude))) @ coefficients.T
         inverse /= 2 * rows
         return loss, inverse
-
-
-class BlockLikelihood:
-    """The mean marginal likelihood of disjoint blocks of rows: all of them count, at a linear cost."""
-
-    iterates_later = True
-
-    def __init__(self, task: TuningTask, rows: np.ndarray, block_rows: int) -> None:
-        count = -(-len(rows) // block_rows)
-        # An even number keeps two threads busy, and does not depend on how many there are.
-        pieces = np.array_split(rows, count + count % 2 if count > 1 else 1)
-        self.engine = task.engine
-        self.blocks = [MarginalLikelihood(task, piece) for piece in pieces]
-        self.inner_rows = len(pieces[0])
-        self.scored_rows = len(rows)
-
-    def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
-        values = list(self.engine.map(lambda block: block(kernel, alpha), self.blocks))
-        total = reduce(add_parameters, (value.gradient for value in values))
-        loss = float(np.mean([value.loss for value in values]))
-        return ObjectiveValue(loss, {name: slope / len(values) for name, slope in total.items()})
 
 
 class LocalHoldOut:

@@ -1,12 +1,13 @@
 """The plain kernel: a weighted sum of fixed shapes, with few enough hyperparameters for noisy tables."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import softmax
 
-from ridgewise.kernels import Gaussian, Kernel, Laplacian, Linear, Projected, SameLevel, Sum, Warped
+from ridgewise.kernels import Gaussian, Kernel, Laplacian, Linear, Projected, Sum, Warped
 from ridgewise.kernels.base import Parameters
 from ridgewise.tuning.maps.warp import Warp
 from ridgewise.tuning.spaces import Blocks, Prior, Space, part_of
@@ -18,19 +19,21 @@ _RANKS = 0.5
 _PRIORS = {"weights": Prior(3.0, 2.0), "scale": Prior(0.7, 0.7)}
 _AXES_PRIOR = Prior(0.4, 0.7)
 _PAIRS = 500
+_MOST_WARPED = 300
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plain(Space):
-    """A linear trend, the `_SHAPES` unless `warp` is None, and an intercept for each level of some columns.
+    """A linear trend, the `_SHAPES` if it is `curved`, and some `extras`, whose weights alone are tuned.
 
-    All but the intercepts see the `columns`, each scaled by `units` and by the axis of its source.
+    All but the extras see the `columns`, each scaled by `units` and by the axis of its source.
     """
 
     columns: np.ndarray
     sources: np.ndarray
     units: np.ndarray
-    levels: np.ndarray
+    extras: tuple[Kernel, ...]
+    curved: bool
     warp: Warped | None = field(repr=False)
     # The typical distance between rows under each shape, and last their typical norm.
     reach: np.ndarray
@@ -41,7 +44,7 @@ class Plain(Space):
         sample: np.ndarray,
         columns: np.ndarray,
         sources: np.ndarray,
-        levels: np.ndarray,
+        extras: Sequence[Kernel],
         *,
         linear: bool = False,
         units: np.ndarray | None = None,
@@ -49,9 +52,9 @@ class Plain(Space):
         """The start for rows like `sample`. Columns with equal `sources` share their importance."""
         units = np.ones(len(columns)) if units is None else units
         X = sample[:, columns]
-        warp = Warp.of(X).apply(Gaussian(), {"ranks": np.full(len(columns), _RANKS)})
-        assert isinstance(warp, Warped)
-        gaps = np.diff(warp.transform(X[:_PAIRS]) * units, axis=0, prepend=warp.transform(X[-1:]) * units)
+        warp = None if linear else _warp_for(X)
+        seen = (X[:_PAIRS] if warp is None else warp.transform(X[:_PAIRS])) * units
+        gaps = seen - np.roll(seen, 1, axis=0)
         manhattan, euclidean = np.abs(gaps).sum(axis=1).mean(), np.sqrt((gaps**2).sum(axis=1).mean())
         reach = [
             (manhattan if isinstance(shape, Laplacian) else euclidean) * scale for shape, scale in _SHAPES
@@ -62,11 +65,12 @@ class Plain(Space):
             columns=columns,
             sources=np.unique(sources, return_inverse=True)[1],
             units=units,
-            levels=levels,
-            warp=None if linear else warp,
+            extras=tuple(extras),
+            curved=not linear,
+            warp=warp,
             reach=np.maximum([*reach, norm], 1e-3),
         )
-        weights = np.concatenate([np.zeros(1 if linear else 1 + len(_SHAPES)), np.full(len(levels), -1.0)])
+        weights = np.concatenate([np.zeros(1 if linear else 1 + len(_SHAPES)), np.full(len(extras), -1.0)])
         start = start.with_blocks(ridge=np.log(10), weights=weights)
         return start if linear else start.with_blocks(scale=0, axes=np.zeros(start.sources.max() + 1))
 
@@ -88,11 +92,20 @@ class Plain(Space):
         kernel = Projected(kernel=Linear(), matrix=self._scales() / self.reach[-1]).on(self.columns.tolist())
         return float(softmax(self.blocks["weights"])[0]), kernel
 
+    def last_weights(self, count: int) -> np.ndarray:
+        """The weights of the last few extras."""
+        return softmax(self.blocks["weights"])[-count:]
+
+    def without_extra(self, index: int) -> Self:
+        """A copy that lacks one of the extras, counted from the end as a negative index."""
+        extras = tuple(each for at, each in enumerate(self.extras, -len(self.extras)) if at != index)
+        return replace(self, extras=extras).with_blocks(weights=np.delete(self.blocks["weights"], index))
+
     @property
     def kernel(self) -> Kernel:
         weights = softmax(self.blocks["weights"])
-        parts = [self.trend[1], *(SameLevel().on([column]) for column in self.levels)]
-        if self.warp is None:
+        parts = [self.trend[1], *self.extras]
+        if not self.curved:
             return Sum(kernels=tuple(parts), weights=weights)
         scales = self._scales() * np.exp(self.blocks["scale"])
         shapes = tuple(
@@ -100,13 +113,16 @@ class Plain(Space):
             for (shape, _), reach in zip(_SHAPES, self.reach, strict=False)
         )
         own, others = weights[1 : 1 + len(shapes)], weights[1 + len(shapes) :]
-        curved = self.warp.with_params(kernel=Sum(kernels=shapes, weights=own)).on(self.columns.tolist())
+        curved: Kernel = Sum(kernels=shapes, weights=own)
+        curved = (curved if self.warp is None else self.warp.with_params(kernel=curved)).on(
+            self.columns.tolist()
+        )
         return Sum(kernels=(parts[0], curved, *parts[1:]), weights=[weights[0], 1.0, *others])
 
     def pullback(self, gradient: Parameters) -> Blocks:
         in_blocks, in_weights = super().pullback(gradient), gradient["weights"]
-        if self.warp is not None:
-            curved = part_of(gradient, "k2__kernel__kernel")
+        if self.curved:
+            curved = part_of(gradient, "k2__kernel" if self.warp is None else "k2__kernel__kernel")
             in_weights = np.concatenate([in_weights[:1], curved["weights"], in_weights[2:]])
             scales = self._scales()
             in_shapes = -sum(
@@ -119,3 +135,11 @@ class Plain(Space):
         weights = softmax(self.blocks["weights"])
         in_blocks["weights"] = weights * (in_weights - weights @ in_weights)
         return in_blocks
+
+
+def _warp_for(X: np.ndarray) -> Warped | None:
+    if X.shape[1] > _MOST_WARPED or not (warp := Warp.of(X)).flexible.any():
+        return None
+    kernel = warp.apply(Gaussian(), {"ranks": np.full(X.shape[1], _RANKS)})
+    assert isinstance(kernel, Warped)
+    return kernel

@@ -3,7 +3,7 @@
 Losses are logs of an error, so a gain or a tolerance of 0.01 is about 1% of the error.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +49,34 @@ class Schedule:
     Kernel families race on a few hundred rows. The winner is enlarged step by step at the coarse level,
     and refined at the fine level. Last, its ridge and overall scale are fitted to all rows.
     """
+
+    # --- The committee
+    # Whether the tuned kernel is searched for, beside the plain members.
+    tunes_kernel: bool = True
+    # Whether a skewed target also gets the tuned kernel with a log link.
+    links_tuned_kernel: bool = False
+    # Each split has a search of its own, and adds its tuned kernels to the committee.
+    splits: int = 1
+    # A table of under `cross_fitted_rows` has at least this many, whose calibration rows cover it.
+    small_splits: int = 4
+    cross_fitted_rows: int = 400
+    # A member is dropped if its weight is less, or if it is expected to cut the error by less than
+    # `least_gain`. Past `cheap_rows` that grows with the cube of the rows, as solves get costly.
+    least_weight: float = 0.1
+    least_gain: float = 5e-4
+    cheap_rows: int = 10_000
+
+    # --- The plain kernel
+    # Its marginal likelihood is that of blocks of this many rows, up to a total.
+    plain_block_rows: int = 375
+    plain_rows: int = 6000
+    linear_rows: int = 2000
+    plain_budget: Budget = Budget(22, tolerance=1e-4)
+
+    # --- Links
+    # A member with a link takes its shape from least squares, and then tunes its overall blocks.
+    link_level: Level = Level(inner=1500, scored=6000, folds=2, inverted=0)
+    link_budget: Budget = Budget(5, patience=1)
 
     # --- Objectives
     # Up to this many tuning rows a table is small: its default objective inverts their whole matrix.
@@ -144,3 +172,19 @@ class Schedule:
 
 
 DEFAULT = Schedule()
+SCHEDULES = {
+    "low": replace(DEFAULT, tunes_kernel=False),
+    "medium": DEFAULT,
+    "high": replace(
+        DEFAULT,
+        links_tuned_kernel=True,
+        splits=5,
+        small_splits=5,
+        least_weight=0.03,
+        least_gain=1e-4,
+        cheap_rows=30_000,
+        coarse_level=Level(inner=1500, scored=10_000, folds=2, inverted=1200),
+        fine_budget=Budget(16),
+        scarce_fine_budget=Budget(14),
+    ),
+}

@@ -9,6 +9,7 @@ from ridgewise.engines.operator import ROUNDING
 from ridgewise.kernels import Kernel
 from ridgewise.tuning.descent import Curvature
 from ridgewise.tuning.enlargements import ENLARGEMENTS, Enlargement, starts
+from ridgewise.tuning.maps.trend import Trend
 from ridgewise.tuning.objectives import (
     HoldOut,
     LeaveOneOut,
@@ -25,8 +26,8 @@ from ridgewise.tuning.splits import Plan
 # For the estimate of the final solve's rounding: its safety factor, and the most that one weight counts.
 _ROUNDING_SAFETY = 8
 _HEAVIEST_WEIGHT = 100
-# A smaller tol than this must not buy its certificate with a worse model.
-_TIGHTEST_TOL = 1e-5
+# The ridge's floor lets a solve reach this share of std(y). It is fixed, so that `tol` changes no model.
+_CERTIFIABLE = 1e-3
 # The range of the ridge's floor, beside the prior variance.
 _LOWEST_FLOOR_PER_ROW = 1e-12
 _HIGHEST_FLOOR = 0.01
@@ -48,17 +49,15 @@ class Verdict:
 class Search:
     """The stages of a search: call `coarse`, `fine` and `finish`, each on the result of the last.
 
-    `objective` is "auto", "holdout", "kfold", "loo" or "marginal_likelihood". The ridge is kept large
-    enough for the final solve to be certified to `tol`.
+    `objective` is "auto", "holdout", "kfold", "loo" or "marginal_likelihood".
     """
 
     def __init__(
-        self, task: TuningTask, plan: Plan, refiner: Refiner, objective: str, tol: float, schedule: Schedule
+        self, task: TuningTask, plan: Plan, refiner: Refiner, objective: str, schedule: Schedule
     ) -> None:
         self.task = task
         self.plan = plan
         self.refiner = refiner
-        self.tol = tol
         self.schedule = schedule
         self.small = plan.exchangeable and plan.inner_rows <= schedule.small_rows
         self.can_check = len(plan.check) > 0
@@ -100,12 +99,12 @@ class Search:
         weights = self.task.weights[judge.scored]
         return Verdict(score.value, (score.influence - score.influence.mean()) * weights / weights.mean())
 
-    def _certifiable(self, refined: Refined[SomeSpace]) -> SomeSpace:
-        """Hold the ridge where the final solve's rounding, about `noise |weights| / ridge^1.5`, meets tol."""
+    def certifiable(self, refined: Refined[SomeSpace]) -> SomeSpace:
+        """Hold the ridge where the final solve's rounding, about `noise |weights| / ridge^1.5`, is small."""
         weights = np.minimum(self.task.weights, _HEAVIEST_WEIGHT)
         noise = np.exp(min(refined.loss, 0.0))
         rounding = _ROUNDING_SAFETY * ROUNDING * noise * np.sqrt(len(weights) * (weights @ weights))
-        floor = (rounding / max(self.tol, _TIGHTEST_TOL)) ** (2 / 3)
+        floor = (rounding / _CERTIFIABLE) ** (2 / 3)
         floor = np.clip(floor, _LOWEST_FLOOR_PER_ROW * len(weights), _HIGHEST_FLOOR)
         floor *= self.task.prior_variance(refined.space.kernel)
         return refined.space.with_floor(float(floor))
@@ -130,20 +129,25 @@ class Search:
                 result.discard()
         return winner
 
-    def coarse(self, kernel: Kernel | None, enlargements: Sequence[Enlargement] = ENLARGEMENTS) -> Space:
-        """The best form of kernel, or the user's `kernel`, tuned at the coarse level."""
+    def coarse(
+        self,
+        kernel: Kernel | None,
+        enlargements: Sequence[Enlargement] = ENLARGEMENTS,
+        trend: Trend | None = None,
+    ) -> Space:
+        """The best form of kernel, beside any `trend`, or the user's `kernel`, tuned at the coarse level."""
         log.info("Racing kernel families")
         schedule = self.schedule
         sample = self.plan.parts[0].inner[: schedule.sample_rows]
-        candidates = starts(self.task, sample, kernel, self.can_check, schedule)
-        space = self._certifiable(self.race("race", candidates, self.objective(schedule.race_level)))
+        candidates = starts(self.task, sample, kernel, trend, self.can_check, schedule)
+        space = self.certifiable(self.race("race", candidates, self.objective(schedule.race_level)))
         objective = self.objective(schedule.coarse_level)
         grows = isinstance(space, Tabular) and self.can_check
         budget = schedule.start_budget if grows else schedule.fixed_form_budget
         kept = self.refiner.refine("start", space, objective, budget, curvature=self._curvature)
         if grows:
             kept = self._enlarged(kept, enlargements, objective)
-        return self._certifiable(kept)
+        return self.certifiable(kept)
 
     def _enlarged(
         self, kept: Refined[Tabular], enlargements: Sequence[Enlargement], objective: TuningObjective
@@ -154,7 +158,7 @@ class Search:
         for enlargement in enlargements:
             if self.refiner.out_of_time:
                 break
-            larger = enlargement.apply(self._certifiable(kept), objective.scored_rows, self.schedule)
+            larger = enlargement.apply(self.certifiable(kept), objective.scored_rows, self.schedule)
             if larger is None:
                 continue
             if larger.size - kept.space.size > self.schedule.variables_per_row * objective.scored_rows:
@@ -228,7 +232,7 @@ class Search:
         else:
             budget = schedule.fine_budget
         refined = self.refiner.refine("more rows", space, objective, budget, curvature=self._curvature)
-        return self._certifiable(refined)
+        return self.certifiable(refined)
 
     def finish(self, space: Space, rows: int | None = None) -> tuple[Space, ObjectiveValue | None]:
         """Fit the ridge and the overall scale at full density, and predict the rows that were set aside.

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 
 _MOST_CHECK, MOST_CALIBRATION = 3000, 4000
+# With this many calibration rows, chance moves the coverage of 90% intervals by about a point.
+_STEADY_CALIBRATION = 1000
 # With fewer rows than this none are set aside, and the model stays at its simplest.
 _FEWEST_ROWS = 20
 # Once folds hold out this many rows, more folds only add time.
@@ -47,14 +49,20 @@ class Plan:
     exchangeable: bool
 
     @classmethod
-    def shuffled(cls, rows: int, rng: np.random.Generator) -> Self:
-        """For rows that are independent of each other."""
+    def shuffled(cls, rows: int, rng: np.random.Generator, count: int = 1, cover: bool = False) -> list[Self]:
+        """`count` plans for independent rows. No row calibrates in two; with `cover`, each does in one."""
         order = rng.permutation(rows)
+        if rows < _FEWEST_ROWS:
+            return [cls([Part(order, order[:0], order[:0])], order, order[:0], exchangeable=True)]
         # Small tables spare a larger share, which is cheap: they are tuned again on all rows afterwards.
-        share = 0.0 if rows < _FEWEST_ROWS else 0.2 if rows < 500 else 0.15 if rows < 3000 else 0.1
-        calibration, training = np.split(order, [min(int(share * rows), MOST_CALIBRATION)])
-        check, inner = np.split(training, [min(int(share * rows), _MOST_CHECK)])
-        return cls([Part(inner, order[:0], check)], training, calibration, exchangeable=True)
+        share = 0.2 if rows < 500 else 0.15 if rows < 3000 else 0.1
+        size = min(max(int(share * rows), min(int(0.15 * rows), _STEADY_CALIBRATION)), MOST_CALIBRATION)
+        plans = []
+        for calibration in np.array_split(order if cover else order[: count * size], count):
+            training = rng.permutation(np.setdiff1d(order, calibration))
+            check, inner = np.split(training, [min(int(share * rows), _MOST_CHECK)])
+            plans.append(cls([Part(inner, order[:0], check)], training, calibration, exchangeable=True))
+        return plans
 
     @classmethod
     def following(
@@ -119,6 +127,21 @@ class Plan:
             )
             for number in range(min(count, len(pieces)))
         ]
+
+    def crossed_folds(self) -> tuple[list[Fold], list[Fold]]:
+        """For a small table: folds of the check rows, and of the calibration rows, that train on nearly all.
+
+        Without check rows, each training row is left out in turn.
+        """
+
+        def folds(held: np.ndarray, count: int, pool: np.ndarray) -> list[Fold]:
+            pieces = np.array_split(held, count)
+            return [Fold(pool[~np.isin(pool, piece)], piece) for piece in pieces if len(piece)]
+
+        if not len(self.check):
+            return folds(self.training, len(self.training), self.training), []
+        everything = np.concatenate([self.training, self.calibration])
+        return folds(self.check, 2, self.training), folds(self.calibration, 2, everything)
 
     def check_folds(self, inner: int | None = None, watch: bool = False) -> list[Fold]:
         """Folds that score the check rows. Their inner rows differ from those that tuning starts with."""

@@ -1,7 +1,6 @@
-"""Split-conformal intervals, `prediction +- quantile * spread`, whose spread follows the data nearby."""
+"""Split-conformal intervals, whose ends are a quantile times a spread from the prediction."""
 
 from dataclasses import dataclass
-from itertools import product
 from typing import Self
 
 import numpy as np
@@ -10,8 +9,6 @@ from ridgewise.engines import KernelOperator
 from ridgewise.solvers.local import krige
 
 NEIGHBOURS = 24
-# A few dozen errors cannot choose among many spreads.
-_FEWEST_ERRORS = 100
 
 
 def surroundings(
@@ -27,44 +24,9 @@ def surroundings(
     return np.column_stack([kriging.variance, np.abs((near * kriging.solved).mean(axis=1))])
 
 
-@dataclass(frozen=True)
-class Spread:
-    """`sqrt((sparseness + ridge) ^ sparse_power * (roughness + floor) ^ rough_power)`, by output."""
-
-    ridge: float
-    sparse_power: np.ndarray
-    rough_power: np.ndarray
-    floor: np.ndarray
-
-    @classmethod
-    def usual(cls, nearby: np.ndarray, ridge: float) -> Self:
-        """The spread to assume where errors are too few to choose one."""
-        typical = _typical_roughness(nearby)
-        return cls(ridge, np.ones(len(typical)), np.full(len(typical), 0.33), 0.3 * typical)
-
-    @classmethod
-    def fitted(cls, nearby: np.ndarray, errors: np.ndarray, ridge: float) -> Self:
-        """The likeliest of a grid of spreads, if errors follow a Laplace law."""
-        if len(errors) < _FEWEST_ERRORS:
-            return cls.usual(nearby, ridge)
-        outputs, typical = errors.shape[1], _typical_roughness(nearby)
-        # The power of sparseness never falls to zero.
-        choices = np.array(list(product((0.5, 1, 1.5), (0, 0.33, 0.66, 1), (0.003, 0.03, 0.3))))
-
-        def misfit(choice: np.ndarray) -> np.ndarray:
-            spread = cls(ridge, choice[:1], choice[1:2], choice[2] * typical)(nearby)
-            return np.log((np.abs(errors) / spread).mean(axis=0) + 1e-300) + np.log(spread).mean(axis=0)
-
-        best = choices[np.argmin([misfit(choice) for choice in choices], axis=0).reshape(outputs)]
-        return cls(ridge, best[:, 0], best[:, 1], best[:, 2] * typical)
-
-    def __call__(self, nearby: np.ndarray) -> np.ndarray:
-        sparse, rough = nearby[:, :1] + self.ridge, nearby[:, 1:] + self.floor
-        return np.sqrt(sparse**self.sparse_power * rough**self.rough_power)
-
-
-def _typical_roughness(nearby: np.ndarray) -> np.ndarray:
-    return nearby[:, 1:].mean(axis=0) + 1e-12
+def conformal_scores(errors: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Each error, actual less predicted, over the spread on its own side."""
+    return np.maximum(-errors / spreads[0], errors / spreads[1])
 
 
 def independent_rows(scores: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -94,6 +56,13 @@ class Scores:
         # A few groups cannot vouch for a high level, but their worst row is a better answer than none.
         shares[-1] = rows / (rows + 1)
         return cls(np.sort(scores, axis=0), shares)
+
+    def at_least(self, others: np.ndarray) -> Self:
+        """With no quantile below that of these scores and the `others` together, each set counting half."""
+        both = np.vstack([self.values, others])
+        weights = np.repeat([len(others), len(self.values)], [len(self.values), len(others)])
+        pooled = np.quantile(both, self.shares[:, 0], axis=0, weights=weights, method="inverted_cdf")
+        return type(self)(np.maximum(self.values, pooled), self.shares)
 
     def quantile(self, level: float) -> np.ndarray:
         """inf, if there are too few rows to vouch for this level."""

@@ -1,21 +1,19 @@
-"""From the search to a model: exact while that is affordable, and otherwise the best approximation."""
+"""The best approximation, for rows that are too many to solve exactly. It is a committee of one."""
 
 import logging
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
+from ridgewise.auto.roster import Roster
 from ridgewise.auto.settings import Settings
+from ridgewise.auto.study import Choice, Predictor
 from ridgewise.engines import Engine
 from ridgewise.kernels import Kernel
 from ridgewise.models.solving import solve
 from ridgewise.tuning.enlargements import ENLARGEMENTS, SECOND_KERNEL
 from ridgewise.tuning.local_search import LocalSearch
-from ridgewise.tuning.objectives import HoldOut, LeaveOneOut
-from ridgewise.tuning.search import Search
 from ridgewise.tuning.spaces import Space
-from ridgewise.tuning.splits import Fold
 
 log = logging.getLogger("ridgewise")
 
@@ -28,53 +26,31 @@ _TRIAL_TOL = 0.05
 _FEW_ROWS, _MORE_ROWS = 1000, 3000
 
 
-@dataclass(frozen=True)
-class Choice:
-    """A model, with its predictions for the plan's check and calibration rows, if it has any."""
-
-    kernel: Kernel
-    alpha: float
-    check: np.ndarray | None = None
-    calibration: np.ndarray | None = None
-    approximation: str | None = None
-    options: dict[str, Any] = field(default_factory=dict)
-
-
 def exact_rows(engine: Engine) -> int:
     """The most rows that are solved exactly unless the user insists."""
     return int(min(engine.exact_rows, max(engine.max_memory / _BYTES_PER_EXACT_ROW, _FEWEST_EXACT_ROWS)))
 
 
-def choose(search: Search, settings: Settings, candidates: tuple[str | None, ...]) -> Choice:
-    """Tune, and pick the best of the `candidates`: None for exact, or some of the approximations."""
-    chooser = _Chooser(search, settings)
-    choice = chooser.exact() if candidates == (None,) else chooser.approximation(candidates)
-    return chooser.calibrated(choice)
+def approximate(roster: Roster, settings: Settings, allowed: tuple[str | None, ...]) -> Choice:
+    """Tune, and pick the best of the `allowed` approximations."""
+    chooser = _Chooser(roster, settings)
+    if roster.schedule.tunes_kernel or settings.kernel is not None or "nystrom" not in allowed:
+        return chooser.calibrated(chooser.approximation(allowed))
+    plain = roster.plain_space("plain", "identity")
+    return chooser.calibrated(chooser.nystrom(Choice("plain", plain.kernel, plain.alpha)))
 
 
 class _Chooser:
-    def __init__(self, search: Search, settings: Settings) -> None:
-        self.search = search
+    def __init__(self, roster: Roster, settings: Settings) -> None:
+        self.view = roster.view
+        self.search = roster.search(roster.view)
         self.settings = settings
-        self.task = search.task
-        self.plan = search.plan
-        self.exact_rows = exact_rows(search.task.engine)
+        self.task = roster.study.task
+        self.plan = roster.study.plan
+        self.exact_rows = exact_rows(self.task.engine)
 
-    def exact(self) -> Choice:
-        search, plan = self.search, self.plan
-        space = search.coarse(self.settings.kernel)
-        if not search.small:
-            space, held_out = search.finish(search.fine(space))
-            if held_out is None:
-                return Choice(space.kernel, space.alpha)
-            return Choice(space.kernel, space.alpha, held_out.predictions, held_out.watched)
-        if not search.can_check:
-            space = search.fine(space)
-            return Choice(space.kernel, space.alpha)
-        # Few rows: predict each from all the others, and only then let the rows set aside tune too.
-        left_out = LeaveOneOut(self.task, np.arange(len(self.task.Y))).predict(space.kernel, space.alpha)
-        space = search.fine(space)
-        return Choice(space.kernel, space.alpha, left_out[plan.check], left_out[plan.calibration])
+    def _choice(self, kernel: Kernel, alpha: float) -> Choice:
+        return Choice("tuned" if self.settings.kernel is None else "given", self.view.kernel(kernel), alpha)
 
     def approximation(self, allowed: tuple[str | None, ...]) -> Choice:
         search = self.search
@@ -84,16 +60,18 @@ class _Chooser:
         if allowed == ("local",):
             return self._local(space)
         if allowed == ("nystrom",) or not search.can_check:
-            return self._nystrom(self._global(space))
-        has_metric = self.task.engine.operator(space.kernel, self.task.X[:1]).metric() is not None
+            space = self._global(space)
+            return self.nystrom(self._choice(space.kernel, space.alpha))
+        has_metric = self.task.engine.operator(space.kernel, search.task.X[:1]).metric() is not None
         candidates = [self._local(space)] if has_metric else []
         if not candidates or self._could_beat(space, candidates):
             space = self._global(space)
-            candidates.append(self._nystrom(space))
+            tuned = self._choice(space.kernel, space.alpha)
+            candidates.append(self.nystrom(tuned))
             # Without this candidate, a table could get worse by growing past the exact solver's limit.
             if "subset" in allowed and self._could_beat(space, candidates):
                 log.info("Trying an exact model of %s rows", f"{self.exact_rows:,}")
-                candidates.append(self._validated(Choice(space.kernel, space.alpha, approximation="subset")))
+                candidates.append(self._validated(replace(tuned, approximation="subset")))
         return min(candidates, key=self._loss)
 
     def calibrated(self, choice: Choice) -> Choice:
@@ -101,38 +79,33 @@ class _Chooser:
         plan = self.plan
         if not len(plan.calibration):
             return replace(choice, calibration=None)
-        if choice.calibration is not None and len(choice.calibration):
+        if choice.calibration is not None:
             return choice
-        fold = Fold(plan.training[: self._most_rows(choice)], plan.calibration)
-        if choice.approximation is None:
-            predictions = HoldOut(self.task, [fold]).predict(choice.kernel, choice.alpha)
-        else:
-            predictions, _ = self._predict(choice, fold)
-        return replace(choice, calibration=predictions)
+        predict, _ = self._predictor(choice, plan.training[: self._most_rows(choice)])
+        return replace(choice, calibration=predict(self.task.X[plan.calibration]))
 
     def _most_rows(self, choice: Choice) -> int | None:
         return self.exact_rows if choice.approximation == "subset" else None
 
-    def _predict(self, choice: Choice, fold: Fold) -> tuple[np.ndarray, Choice]:
-        """Predictions for the validation and watched rows, and the choice with the rank that it took."""
-        task, inner = self.task, np.sort(fold.inner)
+    def _predictor(self, choice: Choice, rows: np.ndarray) -> tuple[Predictor, Choice]:
+        """The choice's model of some rows, and the choice with the rank that it took."""
+        task, inner = self.task, np.sort(rows)
         recipe = self.settings.recipe(
             choice.kernel, choice.alpha, center_y=False, tol=_TRIAL_TOL, **choice.options
         )
         model = solve(task.engine, recipe, task.X[inner], task.Y[inner], task.weights[inner]).model
         if choice.approximation == "nystrom":
             choice = replace(choice, options=choice.options | {"rank": len(model.points)})
-        return model.predict(task.engine, task.X[np.concatenate([fold.validation, fold.watched])]), choice
+        return lambda X: model.predict(task.engine, X), choice
 
     def _validated(self, choice: Choice) -> Choice:
-        check, calibration = [], []
+        X, check, calibration = self.task.X, [], None
         for fold in self.plan.check_folds(self._most_rows(choice), watch=True):
-            predictions, choice = self._predict(choice, fold)
-            check.append(predictions[: len(fold.validation)])
-            calibration.append(predictions[len(fold.validation) :])
-        return (
-            replace(choice, check=np.vstack(check), calibration=np.vstack(calibration)) if check else choice
-        )
+            predict, choice = self._predictor(choice, fold.inner)
+            choice = replace(choice, rehearsal=choice.rehearsal or predict)
+            check.append(predict(X[fold.validation]))
+            calibration = predict(X[fold.watched]) if len(fold.watched) else None
+        return replace(choice, check=np.vstack(check), calibration=calibration) if check else choice
 
     def _loss(self, choice: Choice) -> float:
         return np.inf if choice.check is None else self.task.score(choice.check, self.plan.check).value
@@ -140,16 +113,17 @@ class _Chooser:
     def _local(self, space: Space) -> Choice:
         kernel, alpha = LocalSearch(self.search).run(space)
         options = {"approximation": "local", "n_neighbors": self.search.schedule.neighbours}
-        return self._validated(Choice(kernel, alpha, approximation="local", options=options))
+        return self._validated(replace(self._choice(kernel, alpha), approximation="local", options=options))
 
     def _global(self, space: Space) -> Space:
         rows = min(self.search.schedule.global_rows, self.exact_rows)
         return self.search.finish(self.search.fine(space), rows)[0]
 
-    def _nystrom(self, space: Space) -> Choice:
+    def nystrom(self, choice: Choice) -> Choice:
+        """The choice as a Nyström model, validated."""
         log.info("Trying a Nyström model")
         options = {"approximation": "nystrom"}
-        return self._validated(Choice(space.kernel, space.alpha, approximation="nystrom", options=options))
+        return self._validated(replace(choice, approximation="nystrom", options=options))
 
     def _could_beat(self, space: Space, candidates: list[Choice]) -> bool:
         """Whether an exact model of all the affordable rows might, if its learning curve did not flatten."""

@@ -1,0 +1,76 @@
+"""What a fitted Auto model says about new rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ridgewise.auto.explaining import Explanation
+from ridgewise.auto.fitted import AutoFit
+from ridgewise.auto.period import Period
+from ridgewise.engines import Engine
+from ridgewise.tables.table import Table
+
+
+class Answers:
+    """For one table, which is encoded once. Rows that are `is_later` than the training rows are forecast."""
+
+    def __init__(self, engine: Engine, fit: AutoFit, X: Any) -> None:
+        table = X if isinstance(X, Table) else Table.of(X)
+        self._fit = fit
+        self.is_later = np.zeros(len(table), bool)
+        if fit.later is not None and (horizon := fit.later.horizon) is not None:
+            self.is_later = horizon.ahead(fit.encoding.raw_values(table, horizon.axis)) > 0
+        self._periods = [
+            (rows, Period(engine, own, table if len(rows) == len(table) else table.take(rows)))
+            for rows, own in (
+                (np.flatnonzero(~self.is_later), fit),
+                (np.flatnonzero(self.is_later), fit.later),
+            )
+            if len(rows) and own is not None
+        ]
+
+    def _joined(self, question: Callable[[Period], np.ndarray]) -> np.ndarray:
+        results = [question(period) for _, period in self._periods]
+        if len(results) == 1:
+            return results[0]
+        return np.concatenate(results)[np.argsort(np.concatenate([rows for rows, _ in self._periods]))]
+
+    def predictions(self) -> np.ndarray:
+        """(rows, outputs): the mean, or the logits."""
+        return self._joined(Period.predictions)
+
+    def moments(self) -> np.ndarray:
+        """(2, rows, outputs): a regressor's mean and posterior std."""
+        return self._joined(Period.moments).swapaxes(0, 1)
+
+    def error_bounds(self) -> np.ndarray:
+        """(rows, outputs): a bound on each prediction's distance from the exactly solved committee's."""
+        return self._joined(Period.error_bounds)
+
+    def interval(self, level: float) -> np.ndarray:
+        """(2, rows, outputs): a regressor's lower and upper limits."""
+        return self._joined(lambda period: period.interval(level)).swapaxes(0, 1)
+
+    def explanation(self) -> Explanation:
+        """Shapley values, shaped for the user."""
+        shares, targets = self._joined(Period.shares), self._fit.targets
+        if targets.classes is not None and len(targets.classes) == 2:
+            shares = shares[:, :, 1] - shares[:, :, 0]
+        else:
+            shares = shares.reshape(*shares.shape[:2], *targets.output_shape)
+        return Explanation(
+            shares[:, 1:], shares[:, 0], [column.name for column in self._fit.encoding.columns]
+        )
+
+    def novelty(self) -> np.ndarray:
+        """(rows,): the share of held-out rows that are less unlike the training rows."""
+        return self._joined(Period.novelty)
+
+    def blame(self, chosen: np.ndarray) -> np.ndarray:
+        """(rows, input columns): each column's share of what is novel about a row, if it is `chosen`."""
+        shares = np.zeros((len(chosen), len(self._fit.encoding.columns)))
+        for rows, period in self._periods:
+            if chosen[rows].any():
+                shares[rows[chosen[rows]]] = period.blame(chosen[rows])
+        return shares

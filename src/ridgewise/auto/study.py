@@ -1,0 +1,155 @@
+"""The rows as one plan's searches see them, and the models that are tried on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ridgewise.auto.sample import Sample
+from ridgewise.engines import Engine
+from ridgewise.kernels import Kernel
+from ridgewise.models.responses import Exponential, LogOdds, Response
+from ridgewise.solvers.likelihoods import LIKELIHOODS
+from ridgewise.solvers.problem import weighted_mean
+from ridgewise.tuning.linked import LinkedFoldModel
+from ridgewise.tuning.losses import ClassificationLoss, regression_loss
+from ridgewise.tuning.objectives import FoldModel, TuningTask
+from ridgewise.tuning.splits import Fold, Plan
+from ridgewise.uncertainty.bounds import target_scale, varies
+
+# From encoded rows to predictions.
+Predictor = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A tuned member, with its predictions for the study's check and calibration rows, if it has any.
+
+    They are on the scale of the study's task, except that a link for classes gives logits. `rehearsal`
+    predicts in the same way, from some of the first part's inner rows.
+    """
+
+    name: str
+    kernel: Kernel
+    alpha: float
+    link: str = "identity"
+    check: np.ndarray | None = None
+    calibration: np.ndarray | None = None
+    rehearsal: Predictor | None = None
+    approximation: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def linked_targets(link: str, Y: np.ndarray) -> np.ndarray:
+    """Targets, or indicators of classes, as the link's likelihood takes them."""
+    return Y[:, 1:] if link == "logistic" else Y
+
+
+def response_of(link: str, fitted: np.ndarray) -> Response:
+    """What follows a linked model whose predictions for its own rows are `fitted`."""
+    if link == "log":
+        return Exponential(float(fitted.max()))
+    return LogOdds() if link == "logistic" else Response()
+
+
+@dataclass(frozen=True)
+class Study:
+    """The task's targets are `(Y - centre) / scale`, and its encoding knows only the plan's training rows."""
+
+    task: TuningTask
+    plan: Plan
+    Y: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    # Whether held-out rows are few enough to be predicted from nearly all the others.
+    small: bool
+
+    @classmethod
+    def of(cls, engine: Engine, sample: Sample, plan: Plan, small_rows: int) -> Self:
+        """For a sample's leaders."""
+        Y, weights = sample.of_leaders(sample.rows.Y), sample.weights / sample.usual_weight
+        known, classifies = plan.training, sample.targets.classes is not None
+        centre = weighted_mean(Y[known], weights[known])
+        spread = np.where(varies(Y[known]), target_scale(Y[known], weights[known]), target_scale(Y, weights))
+        scale = np.ones(len(spread)) if classifies else np.where(spread > 0, spread, 1.0)
+        task = TuningTask(
+            engine,
+            sample.taught_by(known),
+            (Y - centre) / scale * varies(Y),
+            weights,
+            ClassificationLoss(centre) if classifies else regression_loss,
+            not classifies,
+        )
+        return cls(task, plan, Y, centre, scale, plan.exchangeable and plan.inner_rows <= small_rows)
+
+    def in_units(self, predictions: np.ndarray) -> np.ndarray:
+        """From the task's scale to that of the user's targets."""
+        return predictions * self.scale + self.centre
+
+    def on_task_scale(self, predictions: np.ndarray) -> np.ndarray:
+        """The inverse of `in_units`."""
+        return (predictions - self.centre) / self.scale
+
+    def link_unit(self, link: str) -> float:
+        """What a linked task's targets, and so its ridge, are divided by."""
+        return float(self.centre[0]) if link == "log" else 1.0
+
+    def linked_task(self, link: str) -> TuningTask:
+        """The task for a likelihood."""
+        return replace(self.task, Y=linked_targets(link, self.Y) / self.link_unit(link))
+
+    @cached_property
+    def _folds(self) -> tuple[list[Fold], list[Fold]]:
+        plan = self.plan
+        if self.small:
+            return plan.crossed_folds()
+        checks = plan.check_folds(watch=True) or [Fold(part.inner, part.validation) for part in plan.parts]
+        apart = len(plan.calibration) and not plan.exchangeable
+        return checks, [Fold(plan.training, plan.calibration)] if apart else []
+
+    def folds(self, calibration: bool) -> list[Fold]:
+        """Those that predict the check rows, or the calibration rows where those are not just watched."""
+        return self._folds[calibration]
+
+    @property
+    def check(self) -> np.ndarray:
+        """The rows that weigh the members: the plan's check rows or, if it has none, those that tune."""
+        return np.concatenate([fold.validation for fold in self._folds[0]])
+
+    def predictor(self, choice: Choice, rows: np.ndarray) -> Predictor:
+        """The choice's exact model of some rows."""
+        fold, link = Fold(rows, rows[:1]), choice.link
+        if link == "identity":
+            return FoldModel(self.task, fold, choice.kernel, choice.alpha).predictor()
+        model = LinkedFoldModel(self.linked_task(link), fold, choice.kernel, choice.alpha, LIKELIHOODS[link])
+        predict, response = model.predictor(), response_of(link, model.offset + model.solution.fitted)
+        if link == "log":
+            return lambda X: self.on_task_scale(response(predict(X)) * self.link_unit(link))
+        return lambda X: response(predict(X))
+
+    def sketched(self, choice: Choice, rows: int) -> Choice:
+        """With a `rehearsal` and predictions for the check rows, from models of at most this many `rows`."""
+        folds = self.plan.check_folds(rows)
+        if not folds:
+            return replace(choice, rehearsal=self.predictor(choice, self.plan.parts[0].inner[:rows]))
+        predictors = [self.predictor(choice, fold.inner) for fold in folds]
+        check = [each(self.task.X[fold.validation]) for each, fold in zip(predictors, folds, strict=True)]
+        return replace(choice, check=np.vstack(check), rehearsal=predictors[0])
+
+    def validated(self, choice: Choice) -> Choice:
+        """With predictions for the check and the calibration rows, at the full density of the rows."""
+        X, check, calibration = self.task.X, [], []
+        for fold in self._folds[0]:
+            predict = self.predictor(choice, fold.inner)
+            check.append(predict(X[fold.validation]))
+            calibration += [predict(X[fold.watched])] if len(fold.watched) else []
+        return self.calibrated(replace(choice, check=np.vstack(check)), calibration)
+
+    def calibrated(self, choice: Choice, known: list[np.ndarray]) -> Choice:
+        """With predictions for the calibration rows, unless the check rows' model left them `known`."""
+        known = known or [
+            self.predictor(choice, fold.inner)(self.task.X[fold.validation]) for fold in self._folds[1]
+        ]
+        return replace(choice, calibration=np.vstack(known) if known else None)

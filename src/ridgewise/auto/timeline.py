@@ -1,0 +1,104 @@
+"""The column along which rows follow each other, and the kernels that carry a series on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ridgewise.auto.sample import Sample
+from ridgewise.kernels import Kernel, Laplacian, Linear, Periodic
+from ridgewise.tables.times import PERIODS
+
+# With fewer rows or moments than these, none can be held out as later ones.
+_FEWEST_ROWS, _FEWEST_MOMENTS = 20, 3
+_SAME_CLOCK = 0.9
+# How long a departure from the trend lasts, in stds of the time: for good, a season, and a spell.
+_MEMORIES = (6.0, 0.3, 0.02)
+# A cycle must repeat this often, and stand this far above its neighbours in the periodogram.
+_FEWEST_CYCLES, _PROMINENCE = 3, 15.0
+_MOST_STEPS, _PADDING = 100_000, 16
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The input column `axis`, and its `column` among the encoded ones.
+
+    `clocks` are the encoded columns that only run on with time, such as the year beside a date.
+    """
+
+    axis: int
+    column: int
+    clocks: np.ndarray
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self | None:
+        """Where validation runs in an order, the column that follows it. Otherwise the time that ends latest.
+
+        Dates win a tie with years, and then the most distinct values. A counter is the last resort.
+        """
+        encoding, moments = sample.learned.encoding, sample.rows.moments
+        numbers = sample.X[:, : len(encoding.scaling.scale)]
+        columns = [encoding.columns[source] for source in encoding.sources[: numbers.shape[1]]]
+        if moments is None:
+            eligible = [index for index, column in enumerate(columns) if column.axis]
+        else:
+            eligible = np.flatnonzero(_follow(numbers, moments) > 0).tolist()
+        distinct = {index: len(np.unique(numbers[:, index])) for index in eligible}
+
+        def rank(index: int) -> tuple[bool, float, bool, int]:
+            column, last = (
+                columns[index],
+                np.nanmax(encoding.raw_values(sample.rows.table, encoding.sources[index])),
+            )
+            year = 1970 + last / PERIODS["year"] if column.form else last if 1500 <= last <= 2200 else 0
+            return column.axis == "time", np.floor(year), bool(column.form), distinct[index]
+
+        eligible = [index for index in eligible if distinct[index] >= _FEWEST_MOMENTS]
+        if not eligible or len(sample) < _FEWEST_ROWS:
+            return None
+        chosen = max(eligible, key=rank)
+        clocks = _follow(numbers, numbers[:, chosen]) != 0
+        for index, column in enumerate(columns):
+            clocks[index] |= (
+                bool(column.axis) and np.corrcoef(numbers[:, [index, chosen]].T)[0, 1] > _SAME_CLOCK
+            )
+        return cls(int(encoding.sources[chosen]), chosen, np.flatnonzero(clocks))
+
+    def kernels(self, t: np.ndarray, y: np.ndarray, has_calendar: bool) -> list[Kernel]:
+        """Of the encoded time alone: the trend first, then departures from it, then any cycle in y."""
+        kernels: list[Kernel] = [Linear(), *(Laplacian(length_scale=memory) for memory in _MEMORIES)]
+        if not has_calendar and (period := _period(t, y)):
+            kernels.append(Periodic(period=period))
+        return kernels
+
+
+def _follow(numbers: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """For each column: 1 if it never falls as the moments go on, -1 if it never rises, and otherwise 0."""
+    steps = np.diff(numbers[np.argsort(moments, kind="stable")], axis=0)
+    return (steps >= 0).all(axis=0).astype(int) - (steps <= 0).all(axis=0)
+
+
+def _period(t: np.ndarray, y: np.ndarray) -> float | None:
+    """The period of a clear cycle in a series at about even steps."""
+    from scipy.ndimage import median_filter
+
+    step = np.median(np.diff(np.unique(t))) if np.ptp(t) else np.inf
+    slots = (
+        np.round((t - t.min()) / step).astype(np.intp)
+        if np.ptp(t) < _MOST_STEPS * step
+        else np.zeros(1, np.intp)
+    )
+    if (steps := slots.max() + 1) < 4 * _FEWEST_CYCLES:
+        return None
+    series = np.bincount(slots, y - np.polynomial.Polynomial.fit(t, y, 2)(t)) / np.maximum(
+        np.bincount(slots), 1
+    )
+    power = np.abs(np.fft.rfft(series, _PADDING * steps)) ** 2
+    # A drifting series has its power at low frequencies, so a peak counts only beside its neighbours.
+    around = np.repeat(median_filter(power[::_PADDING], 15, mode="mirror"), _PADDING)[: len(power)]
+    clear = (power > _PROMINENCE * around) & (np.arange(len(power)) >= _FEWEST_CYCLES * _PADDING)
+    if not clear.any():
+        return None
+    period = _PADDING * steps / np.argmax(power * clear)
+    # Most cycles take a whole number of steps, and a small miss would add up over a forecast.
+    return float(step * (round(period) if abs(round(period) - period) < period**2 / steps / 4 else period))

@@ -1,0 +1,129 @@
+"""Weighing the members on rows that did not tune them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from ridgewise.auto.study import Choice, Study
+from ridgewise.models.responses import Calibrated, Response
+from ridgewise.tuning.schedule import Schedule
+from ridgewise.uncertainty.probabilities import Link
+
+# The Dirichlet prior counts as this much evidence for each member, which few rows cannot outweigh.
+_PRIOR_COUNT = 0.7
+_PERFECT = 1e-24
+
+# From the committee's predictions to the rows' negative log likelihood, and its gradient in them.
+Misfit = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Vote:
+    """For each choice a weight, which is zero if it was dropped, and what puts it on the common scale.
+
+    That is the task's scale for quantities, and logits for classes.
+    """
+
+    weights: np.ndarray
+    responses: list[Response]
+    offsets: list[np.ndarray | float]
+
+    @classmethod
+    def of(
+        cls,
+        study: Study,
+        choices: list[Choice],
+        predictions: list[np.ndarray],
+        rows: np.ndarray,
+        schedule: Schedule,
+    ) -> Self:
+        """`predictions` are each choice's, for the `rows`."""
+        task = study.task
+        weights = task.weights[rows] / task.weights[rows].mean() if len(rows) else np.empty(0)
+        responses: list[Response] = [Response()] * len(choices)
+        offsets: list[np.ndarray | float] = [0.0] * len(choices)
+        for index, choice in enumerate(choices):
+            if not task.is_regression and choice.link == "identity":
+                link = Link.fitted(predictions[index] + study.centre, study.Y[rows], weights)
+                responses[index], offsets[index] = Calibrated(link), study.centre
+        equal = cls(np.full(len(choices), 1 / len(choices)), responses, offsets)
+        if len(choices) == 1 or not len(rows):
+            return equal
+        misfit = (
+            _squares(task.Y[rows], weights) if task.is_regression else _cross_entropy(study.Y[rows], weights)
+        )
+        price = schedule.least_gain * max(1.0, len(task.Y) / schedule.cheap_rows) ** 3
+        shares = _pruned(
+            np.array(equal.each(predictions)), misfit, task.is_regression, price, schedule.least_weight
+        )
+        return cls(shares, responses, offsets)
+
+    def each(self, predictions: list[np.ndarray]) -> list[np.ndarray]:
+        """The choices' predictions on the common scale."""
+        triples = zip(self.responses, predictions, self.offsets, strict=True)
+        return [response(own + offset) for response, own, offset in triples]
+
+    def __call__(self, predictions: list[np.ndarray]) -> np.ndarray:
+        """The committee's predictions."""
+        return np.tensordot(self.weights, self.each(predictions), 1)
+
+
+def _squares(Y: np.ndarray, weights: np.ndarray) -> Misfit:
+    """Gaussian errors of unknown size. Outputs are seldom independent, so together they count as one."""
+
+    def misfit(predictions: np.ndarray) -> tuple[float, np.ndarray]:
+        errors = predictions - Y
+        variances = weights @ errors**2 / len(Y) + _PERFECT
+        return len(Y) * np.log(variances).mean() / 2, errors * weights[:, None] / (variances * Y.shape[1])
+
+    return misfit
+
+
+def _cross_entropy(Y: np.ndarray, weights: np.ndarray) -> Misfit:
+    def misfit(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_softmax(logits, axis=1)
+        return -weights @ np.vecdot(Y, logs), (np.exp(logs) - Y) * weights[:, None]
+
+    return misfit
+
+
+def _likeliest(predictions: np.ndarray, misfit: Misfit) -> np.ndarray:
+    """The weights that maximise the posterior. `predictions` are (members, rows, outputs)."""
+    from scipy.optimize import minimize
+
+    def objective(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_softmax(logits)
+        weights = np.exp(logs)
+        loss, slope = misfit(np.tensordot(weights, predictions, 1))
+        in_logs = weights * np.tensordot(predictions, slope, 2) - _PRIOR_COUNT
+        return loss - _PRIOR_COUNT * logs.sum(), in_logs - weights * in_logs.sum()
+
+    start = np.zeros(len(predictions))
+    return softmax(minimize(objective, start, jac=True, method="L-BFGS-B", bounds=[(-15, 15)] * len(start)).x)
+
+
+def _pruned(
+    predictions: np.ndarray, misfit: Misfit, is_regression: bool, price: float, least_weight: float
+) -> np.ndarray:
+    """Drop members one at a time, while one is light or is expected to cut the error by under `price`."""
+    kept, shares = np.arange(len(predictions)), np.zeros(len(predictions))
+    while len(kept) > 1:
+        own = predictions[kept]
+        weights = _likeliest(own, misfit)
+        together = np.tensordot(weights, own, 1)
+        loss, slope = misfit(together)
+        gains = []
+        for weight, member in zip(weights, own, strict=True):
+            # The curvature alone: the slope along the way is mostly the noise of these rows.
+            step = weight / max(1 - weight, 1e-12) * (together - member)
+            curvature = np.vdot(misfit(together + 1e-4 * step)[1] - slope, step) / 1e-4
+            gains.append(abs(curvature) / 2 / (own.shape[1] if is_regression else loss + 1e-12))
+        if weights.min() >= least_weight and min(gains) >= price:
+            shares[kept] = weights
+            return shares
+        kept = np.delete(kept, weights.argmin() if weights.min() < least_weight else np.argmin(gains))
+    shares[kept] = 1
+    return shares

@@ -1,0 +1,74 @@
+"""The marginal likelihood of disjoint blocks of rows: all of them count, at a linear cost."""
+
+from functools import reduce
+
+import numpy as np
+from scipy.linalg import get_lapack_funcs
+
+from ridgewise.engines import LocalWeights
+from ridgewise.engines.operator import add_parameters
+from ridgewise.engines.tiles import ALL
+from ridgewise.kernels import Kernel
+from ridgewise.kernels.base import Parameters
+from ridgewise.tuning.hypergradients import ALPHA
+from ridgewise.tuning.objectives import ObjectiveValue, TuningTask
+
+# Blocks share one operator in batches of about this many entries, which stay in cache.
+_BATCH_ENTRIES = 600_000
+# Above this ridge an inverse in float32 is accurate enough to steer by.
+_SINGLE_RIDGE = 1e-3
+_LEAST_AMPLITUDE = 1e-12
+
+
+class BlockLikelihood:
+    """The negative log likelihood per row, at each block's and output's best amplitude."""
+
+    iterates_later = True
+
+    def __init__(self, task: TuningTask, rows: np.ndarray, block_rows: int) -> None:
+        count = -(-len(rows) // block_rows)
+        self.task = task
+        self.inner_rows = len(rows) // count
+        self.scored_rows = count * self.inner_rows
+        blocks = rows[: self.scored_rows].reshape(count, -1)
+        # An even number keeps two threads busy, and does not depend on how many there are.
+        batches = 2 * -(-count * self.inner_rows**2 // (2 * _BATCH_ENTRIES))
+        self.batches = np.array_split(blocks, min(batches, count))
+
+    def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
+        results = self.task.engine.map(lambda blocks: self._of_batch(kernel, alpha, blocks), self.batches)
+        losses, gradients = zip(*results, strict=True)
+        return ObjectiveValue(sum(losses), reduce(add_parameters, gradients))
+
+    def _of_batch(self, kernel: Kernel, alpha: float, blocks: np.ndarray) -> tuple[float, Parameters]:
+        task = self.task
+        dtype = np.float32 if alpha > _SINGLE_RIDGE * task.weights[blocks].max() else np.float64
+        # A block is its last row with the others as neighbours.
+        operator = task.engine.operator(kernel, task.X[blocks[:, -1]], task.X[blocks.ravel()], dtype)
+        others = np.arange(blocks.size).reshape(blocks.shape)[:, :-1]
+        matrices, loss = operator.local_blocks(ALL, others), 0.0
+        for matrix, rows in zip(matrices, blocks, strict=True):
+            matrix.flat[:: len(rows) + 1] += np.minimum(alpha / task.weights[rows], 1e30)
+            loss += _into_slope(matrix, task.Y[rows].astype(matrix.dtype))
+        matrices /= 2 * self.scored_rows
+        in_alpha = np.vdot(np.einsum("bii->bi", matrices), 1 / task.weights[blocks])
+        gradient = operator.contract(LocalWeights(others, matrices)).parameters | {ALPHA: in_alpha}
+        return loss / self.scored_rows, gradient
+
+
+def _into_slope(matrix: np.ndarray, Y: np.ndarray) -> float:
+    """One block's loss. The matrix of its system becomes twice the loss's gradient in it."""
+    factorise, invert = get_lapack_funcs(("potrf", "potri"), (matrix,))
+    factor, failed = factorise(matrix.T)
+    if failed:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    half_log_determinant = np.log(factor.diagonal(), dtype=np.float64).sum()
+    upper = invert(factor, overwrite_c=True)[0]
+    np.add(upper, upper.T, out=matrix)
+    matrix.flat[:: len(Y) + 1] /= 2
+    # A constant output has no amplitude, and would only reward a singular matrix.
+    Y = Y[:, Y.any(axis=0) | ~Y.any()]
+    coefficients = matrix @ Y
+    amplitude = np.maximum(np.einsum("ij,ij->j", Y, coefficients) / len(Y), 0) + _LEAST_AMPLITUDE
+    matrix -= (coefficients / (amplitude * len(amplitude))) @ coefficients.T
+    return float(len(Y) * np.log(amplitude, dtype=np.float64).mean() / 2 + half_log_determinant)
