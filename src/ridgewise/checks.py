@@ -7,6 +7,9 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_random_state, column_or_1d
 
+# Each class is an output of the solver, and more than this is nearly always a column of identifiers.
+MOST_CLASSES = 1000
+
 
 def require_targets(y: Any) -> None:
     """Refuse a missing y, in the words that scikit-learn's checks look for."""
@@ -44,7 +47,7 @@ def checked_labels(y: Any) -> np.ndarray:
     """Class labels of one type, none of them missing, as a vector."""
     require_targets(y)
     try:
-        labels = column_or_1d(y, warn=True)
+        labels = column_or_1d(_in_own_type(y), warn=True)
         missing = np.flatnonzero((labels != labels) | (labels == None))  # noqa: E711 (elementwise)
     except TypeError:  # pandas' NA has no truth value
         raise ValueError("y has missing labels: leave those rows out, or label them.") from None
@@ -57,6 +60,28 @@ def checked_labels(y: Any) -> np.ndarray:
     elif labels.dtype == object and len({isinstance(label, str) for label in set(labels)}) > 1:
         raise ValueError("y mixes text with other labels: make them all text, or all numbers.")
     return labels
+
+
+def _in_own_type(y: Any) -> Any:
+    """scikit-learn would make floats of pandas' nullable integers and booleans."""
+    if not hasattr(y, "iloc") or y.isna().to_numpy().any():
+        return y
+    if y.ndim == 2:
+        return _in_own_type(y.iloc[:, 0])[:, None] if y.shape[1] == 1 else y
+    dtype = getattr(y.dtype, "categories", y).dtype
+    own = getattr(dtype, "numpy_dtype", None)
+    return y.to_numpy(own) if own is not None and own.kind in "biuf" else y.to_numpy()
+
+
+def checked_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's index into them."""
+    classes, indices = np.unique(checked_labels(y), return_inverse=True)
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
+            "If it holds quantities, use AutoKernelRidge."
+        )
+    return classes, indices
 
 
 def checked_weights(sample_weight: Any, rows: int, all_zero: bool = False) -> np.ndarray:

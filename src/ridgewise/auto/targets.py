@@ -6,10 +6,7 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 
-from ridgewise.checks import checked_labels, checked_targets
-
-# Each class is an output of the solver, and more than this is nearly always a column of identifiers.
-MOST_CLASSES = 1000
+from ridgewise.checks import checked_classes, checked_labels, checked_targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +23,7 @@ class Targets:
         if not classifies:
             values = checked_targets(y)
             return cls(values.shape[1:], None, _names(y)), values.reshape(len(values), -1)
-        classes, indices = np.unique(checked_labels(y), return_inverse=True)
-        if len(classes) > MOST_CLASSES:
-            raise ValueError(
-                f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
-                "If it holds quantities, use AutoKernelRidge."
-            )
+        classes, indices = checked_classes(y)
         return cls((len(classes),), classes, _names(y)), np.eye(len(classes))[indices]
 
     def matrix(self, y: Any) -> np.ndarray:

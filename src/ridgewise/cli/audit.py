@@ -20,11 +20,14 @@ def audit_files(
 ) -> tuple[pa.Table, dict[str, Any]]:
     """Each test row's bracket, and a summary of them. A classifier is audited on its decision scores."""
     with open_for(model, test, options) as data:
-        X_test = pa.concat_tables([data.features(batch, len(cells)) for batch, cells in data.batches()])
+        X_test = pa.concat_tables(
+            [data.features(batch, len(cells)) for batch, cells in data.batches()],
+            promote_options="permissive",
+        )
     with open_for(model, train, options, labelled=True, targets=targets) as data:
         schema = data.schema
         extra = {name: schema.readings[name] for name in (schema.weight, schema.group, schema.time) if name}
-        table = pa.concat_tables([batch for batch, _ in data.batches(extra)])
+        table = pa.concat_tables([batch for batch, _ in data.batches(extra)], promote_options="permissive")
     table = training_rows(table, data.targets)
     if schema.rows not in (None, len(table)):
         raise ValueError(

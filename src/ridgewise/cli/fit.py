@@ -1,18 +1,19 @@
 """Fitting a model on a table file."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import is_classifier
+import pyarrow.compute as pc
 
 import ridgewise
 from ridgewise.tables.batch import Batch
-from ridgewise.tables.categories import find_levels
+from ridgewise.tables.parsing.reading import parsed_table
 
+from .classes import Classes, distinct_targets
 from .options import Task
 from .reading.options import FileOptions
 from .reading.table import TableFile, open_table
@@ -46,15 +47,16 @@ def fit_file(path: Path, roles: Roles, options: FileOptions, **parameters: Any) 
         everything, schema = read_training(file, roles)
     table = training_rows(everything, schema.targets)
     require_keys(table, schema)
-    model = estimator_for(schema)(**parameters)
-    if is_classifier(model):
-        # "Yes" and "yes" are one class.
-        _, labels, codes = find_levels(table[schema.targets[0]].combine_chunks())
-        y = np.array(labels.to_pylist())[codes]
-    else:
-        y = target_values(table, schema.targets)
-    model.fit(training_batch(table.select(schema.inputs), y, table, schema), None)
+    classes = Classes.of(distinct_targets(schema, table), schema, roles.task)
+    model = estimator_for(classes)(**parameters)
+    model.fit(labelled_batch(schema, classes, table), None)
     return finished(model, schema, len(table), len(everything))
+
+
+def labelled_batch(schema: Schema, classes: Classes | None, table: pa.Table) -> Batch:
+    """The arguments of a fit, from parsed rows that all have a target."""
+    y = classes.of_rows(table[schema.targets[0]]) if classes else target_values(table, schema.targets)
+    return training_batch(table.select(schema.inputs), y, table, schema)
 
 
 def training_batch(X: pa.Table, y: np.ndarray, table: pa.Table, schema: Schema) -> Batch:
@@ -68,24 +70,15 @@ def training_batch(X: pa.Table, y: np.ndarray, table: pa.Table, schema: Schema) 
     )
 
 
-def estimator_for(schema: Schema) -> Any:
-    kinds = {schema.readings[name].kind for name in schema.targets}
-    if kinds == {"number"}:
-        return ridgewise.AutoKernelRidge
-    if len(schema.targets) == 1 and kinds <= {"category", "boolean"}:
-        return ridgewise.AutoKernelRidgeClassifier
-    raise ValueError(
-        "The target must be one column of classes, or any number of columns of numbers, but "
-        + " and ".join(f"{name!r} is read as {schema.readings[name].kind}" for name in schema.targets)
-        + "."
-    )
+def estimator_for(classes: Classes | None) -> Any:
+    return ridgewise.AutoKernelRidgeClassifier if classes else ridgewise.AutoKernelRidge
 
 
 def finished(model: Any, schema: Schema, rows: int, rows_in_file: int) -> Any:
     """The model, knowing how its training file was read."""
     schema = replace(schema, rows=rows, rows_without_target=rows_in_file - rows)
     targets = replace(model.fit_.targets, names=schema.targets)
-    return model.adopt(replace(model.fit_, targets=targets, table_schema=asdict(schema)), model.device)
+    return model.adopt(replace(model.fit_, targets=targets, table_schema=schema.saved()), model.device)
 
 
 def expected_names(roles: Roles) -> list[str]:
@@ -109,12 +102,21 @@ def read_training(file: TableFile, roles: Roles) -> tuple[pa.Table, Schema]:
         raise ValueError(f"{file.path} has no column left to predict from.")
     kinds: dict[str, str | None] = dict.fromkeys([*inputs, *targets, *filter(None, [time])])
     kinds.update(dict.fromkeys([*file.own_names(roles.text), *filter(None, [group])], "category"))
-    kinds.update(dict.fromkeys([*file.own_names(roles.number), *filter(None, [weight])], "number"))
+    as_numbers = file.own_names(roles.number)
+    kinds.update(dict.fromkeys([*as_numbers, *filter(None, [weight])], "number"))
     if roles.task != Task.auto:
         kinds.update(dict.fromkeys(targets, "number" if roles.task == Task.regression else "category"))
-    everything, readings = file.read_all(kinds)
-    if time and readings[time].kind not in ("datetime", "time", "number"):
+    cells = file.cells(list(kinds))
+    values, readings = file.parse(cells, kinds)
+    if time and readings[time].kind == "category":
         raise ValueError(f"--time needs a column of dates or numbers, but {time!r} holds text.")
+    # A column that the user names is wanted, even if it only counts the rows.
+    is_index = {file.names[position]: True for position in file.source.nameless}
+    is_index |= dict.fromkeys([*as_numbers, *filter(None, [time])], False)
+    readings = {name: replace(reading, is_index=is_index.get(name)) for name, reading in readings.items()}
+    everything = parsed_table(values, readings)
+    _require_clear_labels(file, targets[0], everything[targets[0]])
+    stored = cells[targets[0]].type
     return everything, Schema(
         inputs=inputs,
         targets=targets,
@@ -122,9 +124,22 @@ def read_training(file: TableFile, roles: Roles) -> tuple[pa.Table, Schema]:
         group=group,
         time=time,
         readings=readings,
-        dialect=file.dialect,
-        missing=list(file.options.missing),
+        separator=file.source.separator,
+        positions=[] if file.source.has_header else file.names,
+        text_labels=file.source.typed and "string" in str(stored),
     )
+
+
+def _require_clear_labels(file: TableFile, name: str, labels: pa.ChunkedArray) -> None:
+    """NA is R's word for a missing label, and also a class such as North America."""
+    if file.source.na_is_text or file.options.keep_na or not pa.types.is_dictionary(labels.type):
+        return
+    is_na = pc.is_in(labels.cast(pa.large_string()), pa.array(["NA", "na"], pa.large_string()))
+    if (row := pc.index(is_na, True).as_py()) >= 0:
+        raise ValueError(
+            f"{file.path}: Column {name!r}, data row {row + 1:,}: {labels[row].as_py()!r} could be a class "
+            "or a missing label. Pass --keep-na if it is a class, or --missing NA to leave such rows out."
+        )
 
 
 def require_keys(table: pa.Table, schema: Schema) -> None:

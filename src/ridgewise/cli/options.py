@@ -78,10 +78,14 @@ def _file_options(
     ] = None,
     skip: Annotated[int | None, Option(min=0, max=100_000, metavar="N", help="Rows above the table.")] = None,
     skip_footer: Annotated[int | None, Option(min=0, metavar="N", help="Rows below the table.")] = None,
+    units_row: Annotated[
+        bool | None, Option("--units-row/--no-units-row", help="Whether the row below the names holds units.")
+    ] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     missing: Annotated[
         list[str] | None, Option(metavar="WORD", help="Means no value. May be repeated.")
     ] = None,
+    keep_na: Annotated[bool, Option("--keep-na", help="NA in the target is a class.")] = False,
 ) -> FileOptions:
     separator = "\t" if separator in ("tab", "\\t") else separator
     if separator is not None and (len(separator) != 1 or separator in '"\r\n\0'):
@@ -98,8 +102,10 @@ def _file_options(
         header=header,
         skip=skip,
         skip_footer=skip_footer,
+        units_row=units_row,
         sheet=sheet,
         missing=missing or (),
+        keep_na=keep_na,
     )
 
 

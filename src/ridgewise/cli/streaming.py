@@ -7,23 +7,21 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import is_classifier
 
 from ridgewise.distributed.data import LazyData, block_edges, join
 from ridgewise.engines.cluster.partitions import Partitions
 from ridgewise.tables.batch import Batch
-from ridgewise.tables.categories import find_levels, match_levels
 
+from .classes import Classes, distinct_targets
 from .fit import (
     Roles,
     estimator_for,
     expected_names,
     finished,
+    labelled_batch,
     read_training,
     require_keys,
     require_rows,
-    target_values,
-    training_batch,
 )
 from .reading.options import FileOptions
 from .reading.parquet import Piece
@@ -40,13 +38,12 @@ def fit_pieces(
 ) -> Any:
     """`most` is the size in bytes up to which pieces may be joined."""
     schema = _schema(path, pieces, roles, options)
-    model = estimator_for(schema)(**parameters)
     tables = Partitions.calling(partial(_read, piece, schema, options) for piece in pieces)
-    surveys = tables.map("survey", partial(_survey, schema.targets[0] if is_classifier(model) else None))
+    surveys = tables.map("survey", partial(_survey, schema))
     counts, spellings = zip(*surveys.compute(), strict=True)
     require_rows(sum(counts), schema.targets)
-    # "Yes" in one piece and "yes" in another are one class.
-    classes = find_levels(pa.concat_arrays(spellings))[:2] if is_classifier(model) else None
+    classes = Classes.of(pa.concat_arrays(spellings), schema, roles.task)
+    model = estimator_for(classes)(**parameters)
 
     size = sum(piece.size for piece in pieces)
     edges = block_edges(np.array(counts), size, most)
@@ -73,26 +70,19 @@ def _schema(path: Path, pieces: list[Piece], roles: Roles, options: FileOptions)
 def _read(piece: Piece, schema: Schema, options: FileOptions) -> pa.Table:
     """The piece's rows that have a target, as the schema's kinds."""
     names = list(schema.readings)
-    where = Path(f"{piece.file}, after row {piece.start:,}") if piece.start else piece.file
+    where = Path(f"{piece.part.file}, after row {piece.start:,}") if piece.start else piece.part.file
     with about(where), explained(options):
         source = Source(names, iter([piece.read(names)]))
-    ((values, _),) = TableFile(where, source, options, names).stream(schema.readings, schema.dialect)
+    ((values, _),) = TableFile(where, source, options, names).stream(schema.readings, schema.separator)
     table = with_target(values, schema.targets)
     with about(where):
         require_keys(table, schema)
     return table
 
 
-def _survey(classes: str | None, table: pa.Table) -> tuple[int, pa.Array | None]:
-    """The rows, and the distinct cells of the column of classes."""
-    return len(table), None if classes is None else table[classes].cast(pa.string()).unique()
+def _survey(schema: Schema, table: pa.Table) -> tuple[int, pa.Array]:
+    return len(table), distinct_targets(schema, table)
 
 
-def _batch(schema: Schema, classes: tuple[list[str], pa.Array] | None, *tables: pa.Table) -> Batch:
-    table = join(tables)
-    if classes is None:
-        y = target_values(table, schema.targets)
-    else:
-        levels, labels = classes
-        y = np.array(labels.to_pylist())[match_levels(table[schema.targets[0]].combine_chunks(), levels)]
-    return training_batch(table.select(schema.inputs), y, table, schema)
+def _batch(schema: Schema, classes: Classes | None, *tables: pa.Table) -> Batch:
+    return labelled_batch(schema, classes, join(tables))

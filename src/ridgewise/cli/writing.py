@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from pyarrow.csv import WriteOptions, write_csv
 
 from ridgewise.files import replacing
+from ridgewise.tables.cells import plain
 
-from .reading.sources import WORKBOOKS
+from .reading.workbooks import WORKBOOKS
 from .terminal import CONTROL_CHARACTERS
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -61,9 +62,9 @@ def _write_text(batches: Iterable[pa.Table], file: Any, separator: str, on_termi
 
 def _inert(cells: pa.Array, on_terminal: bool) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if not any(word in str(cells.type) for word in ("string", "binary")):
+    if not any(word in str(cells.type) for word in ("string", "binary", "extension")):
         return cells
-    cells = cells.cast(pa.string())
+    cells = plain(cells, "kept").cast(pa.string())
     is_formula = pc.and_not(
         pc.match_substring_regex(cells, r"^\s*[-+=@]"),
         pc.match_substring_regex(cells, r"^\s*[-+]([\d.,]+([eE][-+]?\d+)?)?\s*$"),

@@ -1,29 +1,32 @@
 """How one input column is read, and how that is decided from the training rows."""
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from ridgewise.tables import categories, numbers, roles, text, times
+from ridgewise.tables import categories, numbers, roles, times, words
+from ridgewise.tables.parsing.reading import Reading
+from ridgewise.tables.reduction import Reduction
 from ridgewise.tables.target_encoding import TargetMeans, Training
+from ridgewise.tables.target_scores import TargetScores, unsupervised
 
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[ _.-])?id|index|row|rowid|rownames|unnamed: 0|__index_level_0__|)|.*[a-z]I[dD]"
-)
-# With fewer rows, distinct values throughout say little.
-_IDENTIFIER_ROWS = 10
+# Text whose scores follow the targets by fewer standard errors than this is names or codes.
+_LEAST_EVIDENCE = 2.0
 
 
 @dataclass(frozen=True)
 class Column:
-    """One input column. `kind` is "number", "boolean", "category", "datetime" or "ignored"."""
+    """One input column: how its cells are read, and how its values are encoded.
+
+    `kind` is "number", "boolean", "category", "datetime", "text", "sparse" or "ignored".
+    """
 
     name: str
     kind: str
     description: str
+    reading: Reading
     # Numbers and times: a scaled value, cycles, and a flag for missing values.
     scaled: bool = False
     flagged: bool = False
@@ -34,39 +37,48 @@ class Column:
     # Categories: a row of `vectors` for each level, and a last one for unseen levels.
     levels: list[str] = field(default_factory=list)
     vectors: np.ndarray | None = field(default=None, repr=False, compare=False)
+    # Whether the level "NA" is a code like the others, which a gap must not be taken for.
+    na_is_code: bool = False
+    # Free text, and the columns of a wide sparse matrix.
+    reduction: Reduction | None = field(default=None, repr=False, compare=False)
     # Names of the columns that `read` gives beside the value.
     extras: list[str] = field(default_factory=list)
     # "time" or "counter", if the rows can be put in order by its values.
     axis: str | None = None
-    # Whether a column of numbers or times had gaps in training.
+    # Whether a column of numbers, times or text had gaps in training.
     had_gaps: bool = False
 
     @classmethod
-    def of_quantities(cls, array: pa.Array, name: str) -> Self:
-        """The plain reading of a column of numbers, dates, times or durations."""
+    def of_quantities(cls, array: pa.Array, name: str, reading: Reading) -> Self:
+        """A column of numbers, dates, times or durations, before anything is learned from its values."""
         if form := times.time_form(array):
-            return cls(name, "datetime", form[:-1], form=form, zone=getattr(array.type, "tz", None))
-        return cls(name, "number", "number", origin=numbers.integer_origin(array))
+            return cls(name, "datetime", form[:-1], reading, form=form, zone=getattr(array.type, "tz", None))
+        description = f"number; in {reading.unit}" if reading.unit else "number"
+        return cls(name, "number", description, reading, origin=numbers.integer_origin(array))
 
     @property
     def by_target(self) -> bool:
-        """Whether its levels are encoded by their mean targets."""
+        """Whether it is encoded from the targets: by its levels' means, or by the scores of its terms."""
         return self.extras[:1] == [f"{self.name}:target0"]
 
-    def read(self, array: pa.Array) -> tuple[np.ndarray | None, np.ndarray]:
-        """The unscaled value (n,) if the column has one, and its other features (n, extras)."""
-        if self.vectors is not None:
-            return None, self.vectors[categories.match_levels(array, self.levels)]
-        if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
+    def codes(self, array: pa.Array) -> np.ndarray:
+        """Each row's index into `levels`, or their number for an unseen one."""
+        return categories.match_levels(array, self.levels, self.na_is_code).astype(np.intp)
+
+    def quantities(self, array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """Of parsed numbers or times: the unscaled values (n,), and the other features (n, extras)."""
         if self.form:
-            values, clock = times.read_seconds(array, self.name, self.form, self.zone)
+            values, clock = times.read_seconds(array, self.form, self.zone)
             features = times.cycle_features(clock, self.cycles)
         else:
             values, features = numbers.read_numbers(array, self.name, self.origin), np.empty((len(array), 0))
         if self.flagged:
             features = np.column_stack([features, missing_flag(values)])
         return values, features
+
+    def ignored(self, reason: str) -> "Column":
+        """The same input, left out."""
+        return Column(self.name, "ignored", f"ignored: {reason}", self.reading)
 
 
 def missing_flag(values: np.ndarray) -> np.ndarray:
@@ -79,49 +91,46 @@ class Learned:
 
     column: Column
     spread: numbers.ColumnSpread | None = None
-    means: TargetMeans | None = None
+    means: TargetMeans | TargetScores | None = None
     looks_like_identifier: bool = False
-
-
-def ignored(name: str, reason: str) -> Learned:
-    return Learned(Column(name, "ignored", f"ignored: {reason}"))
-
-
-def holds_levels(array: pa.Array) -> bool:
-    """Whether a column, with its text interpreted, is one of categories."""
-    return text.is_text(array) or pa.types.is_dictionary(array.type) or pa.types.is_boolean(array.type)
+    # The source of its terms, if it is text or sparse. `learn_terms` then has the last word.
+    terms: str | None = None
 
 
 def learn_column(
-    array: pa.Array, name: str, training: Training, flags_seen: set[bytes], named: bool
+    array: pa.Array, name: str, reading: Reading, training: Training, flags_seen: set[bytes], named: bool
 ) -> Learned:
-    """Decide how to read a column. `flags_seen` collects the patterns of missing values flagged so far."""
-    typed = text.interpret(array, name)
-    if holds_levels(typed):
-        return _learn_category(typed, name, training)
+    """Decide how to encode parsed values. `flags_seen` collects the patterns of gaps flagged so far."""
+    if reading.kind == "sparse":
+        empty = Column(name, "sparse", "", reading).ignored("no two rows share an entry")
+        return Learned(empty, terms="sparse")
+    if reading.kind == "category":
+        return _learn_category(array, Column(name, "category", "", reading), training)
 
-    column = Column.of_quantities(typed, name)
+    column = Column.of_quantities(array, name, reading)
     if column.form:
-        values, clock = times.read_seconds(typed, name, column.form, column.zone)
+        values, clock = times.read_seconds(array, column.form, column.zone)
         cycles = times.find_cycles(clock[~np.isnan(clock)], column.form)
     else:
-        values, cycles = numbers.read_numbers(typed, name, column.origin), []
+        values, cycles = numbers.read_numbers(array, name, column.origin), []
 
     missing = np.isnan(values)
     present, weights, flagged = values, training.weights, False
     if missing.all():
-        return ignored(name, "empty")
+        return Learned(column.ignored("empty"))
     if missing.any():
         present, weights = values[~missing], weights[~missing]
         pattern = np.packbits(missing).tobytes()
         flagged = pattern not in flags_seen
+    identifies = is_identifier(column, present)
+    if flagged and not identifies:
         flags_seen.add(pattern)
     spread = numbers.measure_spread(present, weights)
     if spread is None and not flagged:
-        return ignored(name, "constant")
+        return Learned(column.ignored("constant"))
 
     cycles = cycles if spread else []
-    notes = [column.description + (", from text" if text.is_text(array) else "")]
+    notes = [column.description]
     if cycles:
         notes.append(f"trend and {', '.join(cycles)} cycle{'s' * (len(cycles) > 1)}")
     if spread and spread.wild:
@@ -135,44 +144,70 @@ def learn_column(
         scaled=spread is not None,
         flagged=flagged,
         cycles=cycles,
-        axis=_axis(column, present) if spread and named else None,
+        axis=_axis(column, present) if spread and named and not identifies else None,
         had_gaps=bool(missing.any()),
         extras=extras + [f"{name}:missing"] * flagged,
     )
-    return Learned(column, spread, looks_like_identifier=is_identifier(column, values))
+    return Learned(column, spread, looks_like_identifier=identifies)
 
 
 def _axis(column: Column, present: np.ndarray) -> str | None:
     if column.form:
         return "time" if column.form == "dates" else None
-    return None if is_identifier(column, present) else roles.find_axis(column.name, present)
+    return roles.find_axis(column.name, present)
 
 
-def is_identifier(column: Column, values: np.ndarray) -> bool:
-    """The values alone cannot tell a row counter from a time step, so the name must agree."""
-    return bool(
-        not column.form
-        and _IDENTIFIER_NAME.fullmatch(column.name.strip())
-        and len(values) >= _IDENTIFIER_ROWS
-        and (values == np.round(values)).all()
-        and len(np.unique(values)) == len(values)
-    )
+def is_identifier(column: Column, present: np.ndarray) -> bool:
+    """Whether a column of quantities only labels the rows."""
+    return not column.form and roles.is_index(column.name, present, column.reading.is_index)
 
 
 def levels_identify(counts: np.ndarray) -> bool:
     """Whether nearly every row has a level of its own."""
-    return bool(counts.sum() >= _IDENTIFIER_ROWS and (counts == 1).sum() >= 0.95 * counts.sum())
+    return bool(counts.sum() >= roles.FEWEST_ROWS and (counts == 1).sum() >= 0.95 * counts.sum())
 
 
-def _learn_category(array: pa.Array, name: str, training: Training) -> Learned:
+def learn_terms(array: pa.Array, otherwise: Learned, training: Training, others: np.ndarray) -> Learned:
+    """Encode text or sparse rows by their terms, if those say anything. `others` are encoded columns."""
+    source, name = otherwise.terms, otherwise.column.name
+    assert source is not None
+    scores = None if training.y is None else TargetScores.of(array, source, training, others)
+    if scores and source != "sparse" and scores.evidence < _LEAST_EVIDENCE:
+        return otherwise
+    reduction = scores.reduction if scores else unsupervised(array, source)
+    if reduction is None:
+        return otherwise
+    width = len(reduction.centre)
+    scored = width - scores.directions.shape[1] if scores else 0
+    extras = [f"{name}:target{index}" for index in range(scored)]
+    extras += [f"{name}:component{index}" for index in range(width - scored)]
+    kind, what = ("sparse", "sparse") if source == "sparse" else ("text", "free text")
+    description = f"{what}; {len(reduction.terms.kept):,} terms in {width} columns"
+    if array.null_count:
+        description += f"; {training.counts[np.asarray(array.is_null())].sum():,} missing"
+    column = Column(name, kind, description, otherwise.column.reading, reduction=reduction, extras=extras)
+    return Learned(replace(column, had_gaps=array.null_count > 0), means=scores)
+
+
+def _learn_category(array: pa.Array, column: Column, training: Training) -> Learned:
     levels, labels, codes = categories.find_levels(array)
     counts = np.bincount(codes)
     if len(levels) == 1:
-        return ignored(name, "empty" if levels == [categories.MISSING] else "constant")
-    if levels_identify(counts):
-        return ignored(name, "identifier, different in nearly every row")
+        return Learned(column.ignored("empty" if levels == [categories.MISSING] else "constant"))
+    terms = None
+    if words.is_free_text(levels, counts):
+        terms = "words and pieces" if words.is_short(levels) else "words"
+    if not levels_identify(counts):
+        return replace(_learn_levels(levels, labels, codes, column, training), terms=terms)
+    reason = "text whose words say nothing about the target" if terms else "identifier"
+    return Learned(column.ignored(f"{reason}, different in nearly every row"), terms=terms)
 
-    kind = "boolean" if set(levels) - {categories.MISSING} == {"0", "1"} else "category"
+
+def _learn_levels(
+    levels: list[str], labels: pa.Array, codes: np.ndarray, column: Column, training: Training
+) -> Learned:
+    name, counts = column.name, np.bincount(codes)
+    kind = "boolean" if set(levels) - {categories.MISSING, "NA"} == {"0", "1"} else "category"
     has_missing = levels[0] == categories.MISSING
     description = kind if kind == "boolean" else f"category, {len(levels) - has_missing:,} levels"
     common = categories.common_levels(counts)
@@ -195,9 +230,9 @@ def _learn_category(array: pa.Array, name: str, training: Training) -> Learned:
         extras = [f"{name}:target{index}" for index in range(vectors.shape[1])]
         description += "; by mean target"
     if not extras:
-        return ignored(name, "its levels say nothing about other rows")
+        return Learned(column.ignored("its levels say nothing about other rows"))
     if has_missing:
         description += f"; {training.counts[codes == 0].sum():,} missing"
     vectors = np.vstack([vectors, np.zeros(len(extras))])
-    column = Column(name, kind, description, levels=levels, vectors=vectors, extras=extras)
-    return Learned(column, means=means)
+    column = Column(name, kind, description, column.reading, levels=levels, vectors=vectors, extras=extras)
+    return Learned(replace(column, na_is_code=categories.holds_na_as_code(levels)), means=means)

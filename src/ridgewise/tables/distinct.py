@@ -54,20 +54,15 @@ class DistinctRows:
         counted = np.flatnonzero(weights)
         codes = None if groups is None else group_codes(groups, len(table))[counted]
         times = None if moments is None else np.unique(moments[counted], return_inverse=True)[1]
-        order, row_of, copy_of, codes = _arrange(
-            table if len(counted) == len(table) else table.take(counted),
-            Y[counted],
-            weights[counted],
-            codes,
-            times,
-        )
+        parsed = (table if len(counted) == len(table) else table.take(counted)).parsed()
+        order, row_of, copy_of, codes = _arrange(parsed, Y[counted], weights[counted], codes, times)
         given = counted[order]
         first = np.unique(row_of, return_index=True)[1]
         origin = given[first]
         position = np.full(len(table), -1)
         position[given] = row_of
         return cls(
-            table=table.take(origin),
+            table=parsed.take(order[first]),
             Y=mean_by(row_of, Y[given], weights[given]),
             weights=np.bincount(row_of, weights[given]),
             counts=np.bincount(row_of),
@@ -110,7 +105,9 @@ def _arrange(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
     """The canonical order and, in that order, each row's merged row, its set of copies and its group."""
     rows = len(table)
-    ranked = (rank_column(table.column(index), table.name(index)) for index in range(len(table.labels)))
+    ranked = (
+        rank_column(table.column(index), name, table.reading(index)) for index, name in enumerate(table.names)
+    )
     columns = [column for column in ranked if column is not None]
     # A matrix product would not promise equal sums for equal rows.
     values = (Y / (np.abs(Y).max(axis=0) + 1e-300) * np.linspace(1, 2, Y.shape[1]) ** np.pi).sum(axis=1)

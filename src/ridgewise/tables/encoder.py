@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from ridgewise.checks import checked_seed, checked_weights
+from ridgewise.checks import checked_classes, checked_seed, checked_weights
 from ridgewise.tables.distinct import DistinctRows
 from ridgewise.tables.encoding import Encoding
 from ridgewise.tables.learning import LearnedEncoding
@@ -16,11 +16,11 @@ from ridgewise.tables.target_encoding import Training
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Turn an array or a pandas, polars or Arrow table into a finite float64 matrix of about unit spread.
+    """Turn an array, a sparse matrix or a data frame into a finite float64 matrix of about unit spread.
 
     The output holds the scaled numbers and time trends first, in input order, then all other features.
-    `fit_transform` differs from `fit` then `transform` for categories with many levels: it never
-    encodes a row from its own target, or from that of a copy of it. With `level_codes`, each such
+    `fit_transform` differs from `fit` then `transform` for free text and for categories with many levels:
+    it never encodes a row from its own target, or from that of a copy of it. With `level_codes`, each such
     category also gives a last column with the number of its level, for `kernels.SameLevel`.
 
     Attributes
@@ -38,7 +38,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, ordered: bool = False
     ) -> Self:
-        """Learn how to encode. `y` is numeric, (n,) or (n, outputs); `ordered` means rows in time order."""
+        """Learn how to encode. `y` is labels, or numbers shaped (n,) or (n, outputs).
+
+        `ordered` means that the rows are in the order of time.
+        """
         learned, _ = self._learn(Table.of(X), y, sample_weight, groups, ordered)
         return self.adopt(learned.encoding)
 
@@ -70,7 +73,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.encoding_ = encoding
         self.columns_ = encoding.columns
         self.sources_ = encoding.sources
-        self.n_features_in_ = len(encoding.columns)
+        self.n_features_in_ = encoding.input_width
         if encoding.named:
             self.feature_names_in_ = encoding.input_names
         return self
@@ -78,6 +81,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
 
     def _learn(
@@ -87,9 +91,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         weights = checked_weights(sample_weight, len(table))
         seed = checked_seed(self.random_state)
         if y is not None:
-            Y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
             moments = np.arange(len(table)) if ordered else None
-            rows = DistinctRows.of(table, Y.reshape(len(Y), -1), weights, groups, moments)
+            rows = DistinctRows.of(table, _target_matrix(y), weights, groups, moments)
             return LearnedEncoding.of_rows(rows, seed, self.level_codes), rows.position
         # Without targets nothing can leak, so there is no need to look for copies.
         counted = np.flatnonzero(weights)
@@ -98,3 +101,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         training = Training(None, shares / shares.mean(), np.ones_like(each), each, None, seed)
         learned = LearnedEncoding.of(table if weights.all() else table.take(counted), training)
         return learned, np.empty(0, np.intp)
+
+
+def _target_matrix(y: Any) -> np.ndarray:
+    """Numbers as (rows, outputs), and text labels as an indicator for each class."""
+    values = np.asarray(y)
+    if values.dtype.kind in "UST" or (
+        values.dtype == object and any(isinstance(each, str) for each in values.flat)
+    ):
+        classes, indices = checked_classes(y)
+        return np.eye(len(classes))[indices]
+    values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+    return values.reshape(len(values), -1)

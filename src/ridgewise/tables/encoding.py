@@ -6,10 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from ridgewise.tables.categories import match_levels
 from ridgewise.tables.columns import Column, missing_flag
+from ridgewise.tables.names import fold
 from ridgewise.tables.numbers import Scaling
+from ridgewise.tables.parsing.readers import TableReader
+from ridgewise.tables.parsing.reading import Hints
+from ridgewise.tables.sparse import SparseLayout
 from ridgewise.tables.table import Table
 
 _CACHED_CELLS = 2**15
@@ -27,6 +31,15 @@ class Encoding:
     named: bool
     # Whether each column that is encoded by its mean targets also gives, at the very end, its level's code.
     level_codes: bool = False
+    # Whether the training table was a frame with the labels 0, 1, 2, ..., which a later one may reorder.
+    numbered: bool = False
+    # For a wide sparse matrix: `columns` are its dense ones, and a last one for all the others.
+    layout: SparseLayout | None = None
+
+    @property
+    def input_width(self) -> int:
+        """The number of columns that X has."""
+        return self.layout.width if self.layout else len(self.columns)
 
     @cached_property
     def sources(self) -> np.ndarray:
@@ -37,7 +50,8 @@ class Encoding:
 
     @cached_property
     def _coded(self) -> list[int]:
-        return [index for index, column in enumerate(self.columns) if column.by_target and self.level_codes]
+        columns = enumerate(self.columns if self.level_codes else [])
+        return [index for index, column in columns if column.by_target and column.levels]
 
     @property
     def is_code(self) -> np.ndarray:
@@ -45,12 +59,12 @@ class Encoding:
         return np.arange(len(self.sources)) >= len(self.sources) - len(self._coded)
 
     def means_of(self, source: int) -> np.ndarray:
-        """Which output columns are the mean targets of one input column."""
+        """Which output columns are the mean targets, or the scores and components, of one input column."""
         return (self.sources == source) & ~self.is_code
 
     @property
     def by_target(self) -> np.ndarray:
-        """Which output columns are mean targets."""
+        """Which output columns belong to an input column that is encoded from the targets."""
         return np.array([column.by_target for column in self.columns])[self.sources] & ~self.is_code
 
     @property
@@ -76,44 +90,57 @@ class Encoding:
 
     def read(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The results of `transform` and of `unknown`, in one pass."""
-        table = X if isinstance(X, Table) else Table.of(X)
-        return self._encode(table, self._locate(table))
+        return self._encode(*self._locate(Table.of(X)))
 
     def raw_values(self, X: Any, index: int) -> np.ndarray:
         """The unscaled numbers of the input column `index`: seconds for times, and NaN where missing."""
-        table = X if isinstance(X, Table) else Table.of(X)
         column = self.columns[index]
         if not column.scaled:
             raise ValueError(f"Column {column.name!r} is not read as a number or a time.")
-        values, _ = column.read(table.column(self._locate(table)[index]))
-        assert values is not None
-        return values + column.origin
+        # Other columns of its kind may be what shows its decimal mark or its order of day and month.
+        alike = [at for at, other in enumerate(self.columns) if other.kind == column.kind]
+        return column.quantities(self.parse(X, alike)[index])[0] + column.origin
 
-    def _locate(self, table: Table) -> list[int]:
-        """Where each training column is in `table`. Ignored columns need not be there."""
+    def parse(self, X: Any, indices: list[int]) -> dict[int, pa.Array]:
+        """Some input columns, with their cells read as in training."""
+        return self._parse(*self._locate(Table.of(X)), indices)
+
+    def _parse(self, table: Table, positions: list[int], indices: list[int]) -> dict[int, pa.Array]:
+        cells = {index: table.column(positions[index]) for index in indices}
+        pending = [index for index in indices if positions[index] not in table.readings]
+        reader = TableReader([(self.columns[at].name, self.columns[at].reading) for at in pending], Hints())
+        return cells | dict(zip(pending, reader.convert([cells[index] for index in pending]), strict=True))
+
+    def _locate(self, table: Table) -> tuple[Table, list[int]]:
+        """The table in the form of training, and where each column is. Ignored ones need not be there."""
         if table.named and self.named:
-            return self._locate_by_name([table.name(position) for position in range(len(table.labels))])
-        if len(table.labels) != len(self.columns):
+            return table, self._locate_by_name(table.names)
+        in_order = list(range(len(self.columns)))
+        if table.layout:
+            return table, in_order
+        if len(table.labels) != self.input_width:
             raise ValueError(
                 f"X has {len(table.labels)} features, but TableEncoder is expecting "
-                f"{len(self.columns)} features as input."
+                f"{self.input_width} features as input."
             )
         if self.named:
             warnings.warn(
                 "X does not have valid feature names, so its columns are taken in the order of training.",
                 stacklevel=2,
             )
-        return list(range(len(self.columns)))
+        if self.numbered and table.named and set(table.labels) == set(in_order):
+            return table, np.argsort(table.labels).tolist()
+        return table.split(self.layout) if self.layout else table.densified(), in_order
 
     def _locate_by_name(self, names: list[str]) -> list[int]:
         positions = {name: position for position, name in enumerate(names)}
         wanted = [column.name for column in self.columns if column.kind != "ignored"]
         absent = [name for name in wanted if name not in positions]
-        # A name may differ in case or spaces, if only one column on each side could be meant.
+        # A name may differ in case, spaces or underscores, if only one column on each side could be meant.
         spare = sorted(set(names) - {column.name for column in self.columns}) if absent else []
         for name in absent:
-            candidates = [other for other in spare if _folded(other) == _folded(name)]
-            if len(candidates) == 1 and sum(_folded(other) == _folded(name) for other in absent) == 1:
+            candidates = [other for other in spare if fold(other) == fold(name)]
+            if len(candidates) == 1 and sum(fold(other) == fold(name) for other in absent) == 1:
                 positions[name] = positions[candidates[0]]
         if absent := [name for name in absent if name not in positions]:
             more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
@@ -123,38 +150,50 @@ class Encoding:
             )
         return [positions.get(column.name, -1) for column in self.columns]
 
+    @cached_property
+    def _simple(self) -> list[int]:
+        """The input columns in which a stored number needs no more than scaling."""
+        return [
+            index
+            for index, column in enumerate(self.columns)
+            if column.scaled
+            and not (column.origin or column.form or column.reading.missing or column.reading.unit == "%")
+        ]
+
     def _encode(self, table: Table, positions: list[int]) -> tuple[np.ndarray, np.ndarray]:
         unknown = np.zeros((len(table), len(self.columns)), bool)
         encoded = np.zeros((len(table), len(self.sources)))
         scaled = encoded[:, : len(self.scaling.centre)]
         # Plain numbers are copied together: on a few rows, a call per column would dominate.
-        simple = [
-            position
-            for column, position in zip(self.columns, positions, strict=True)
-            if column.scaled and not (column.origin or column.form)
-        ]
+        simple = [positions[index] for index in self._simple]
         plain, matrix = table.numbers(simple)
         if np.isinf(matrix).any():  # reading its column says where
             plain, matrix = [], matrix[:, :0]
         slots, copied = dict(zip(plain, range(len(plain)), strict=True)), []
-        code_slots = iter(np.flatnonzero(self.is_code))
+        used = [index for index, column in enumerate(self.columns) if column.scaled or column.extras]
+        parsed = self._parse(table, positions, [index for index in used if positions[index] not in slots])
+        code_slots = dict(zip(self._coded, np.flatnonzero(self.is_code), strict=True))
         value_at, extras_at = 0, scaled.shape[1]
-        for index, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
-            if column.scaled and position in slots:
+        for index in used:
+            column = self.columns[index]
+            extras = slice(extras_at, extras_at + len(column.extras))
+            if index not in parsed:
                 copied.append(value_at)
                 if column.flagged:
-                    encoded[:, extras_at] = missing_flag(matrix[:, slots[position]])
+                    encoded[:, extras_at] = missing_flag(matrix[:, slots[positions[index]]])
             elif column.vectors is not None:
-                codes = match_levels(table.column(position), column.levels)
-                encoded[:, extras_at : extras_at + len(column.extras)] = column.vectors[codes]
+                codes = column.codes(parsed[index])
+                encoded[:, extras] = column.vectors[codes]
                 unknown[:, index] = codes == len(column.levels)
-                if column.by_target and self.level_codes:
-                    encoded[:, next(code_slots)] = codes
-            elif column.scaled or column.extras:
-                values, extras = column.read(table.column(position))
+                if index in code_slots:
+                    encoded[:, code_slots[index]] = codes
+            elif column.reduction is not None:
+                encoded[:, extras] = column.reduction.apply(parsed[index])
+                unknown[:, index] = np.asarray(parsed[index].is_null()) & (not column.had_gaps)
+            else:
+                values, encoded[:, extras] = column.quantities(parsed[index])
                 if column.scaled:
                     scaled[:, value_at] = values
-                encoded[:, extras_at : extras_at + len(column.extras)] = extras
             value_at, extras_at = value_at + column.scaled, extras_at + len(column.extras)
         where = slice(None) if len(copied) == value_at else np.array(copied, np.intp)
         sources = self.sources[:value_at]
@@ -168,7 +207,3 @@ class Encoding:
             self.scaling.apply(piece)
             scaled[start : start + step] = piece
         return encoded, unknown
-
-
-def _folded(name: str) -> str:
-    return " ".join(name.casefold().split())

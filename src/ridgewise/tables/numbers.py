@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ridgewise.tables import text
-
 # A value is wild when it lies this many times farther from the middle than every tame value.
 _GAP = 20.0
 # Among a few distinct values, wide gaps arise by chance or by design.
@@ -14,6 +12,11 @@ _GAP_AMONG_FEW, _FEW = 200.0, 10
 # A ladder of outliers has no gap, so there is also a limit, as a multiple of the bulk's reach.
 _LIMIT = 1000.0
 _LARGEST = np.finfo(np.float64).max
+# Values this close, relative to their size, differ by the rounding of a long sum.
+_SUM_ROUNDING = 1e-13
+# A difference of large numbers has few values, which end in a binary digit that no one would measure to:
+# one below the first of these, or below the second if that is also far below the value itself.
+_FEW_ROUNDINGS, _TINY_DIGIT, _SMALL_DIGIT, _SINGLE_ROUNDING = 64, 2.0**-26, 2.0**-12, 1e-5
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ def measure_spread(values: np.ndarray, weights: np.ndarray) -> ColumnSpread | No
     """The spread of values that are all present, or None if they do not vary."""
     # Wildness is judged on distinct values: a sentinel is one value, however many rows hold it.
     halves = np.unique(values / 2)  # halved, so that no difference overflows
+    if only_rounding(2 * halves):
+        return None
     middle = halves[(len(halves) - 1) // 2]
     distances = np.sort(np.abs(halves - middle))
     # Values that differ from the middle only by rounding are the middle.
@@ -78,6 +83,20 @@ def measure_spread(values: np.ndarray, weights: np.ndarray) -> ColumnSpread | No
     )
 
 
+def only_rounding(distinct: np.ndarray) -> bool:
+    """Whether sorted, distinct values are one value with the errors of floating-point arithmetic."""
+    half_span, size = distinct[-1] / 2 - distinct[0] / 2, max(-distinct[0], distinct[-1])
+    if half_span <= _SUM_ROUNDING * size:
+        return len(distinct) == 1 or bool((distinct != np.round(distinct)).any())
+    if len(distinct) > _FEW_ROUNDINGS:
+        return False
+    fractions, exponents = np.frexp(distinct)
+    mantissas = np.ldexp(fractions, 53).astype(np.int64)
+    last_digits = np.ldexp((mantissas & -mantissas).astype(np.float64), exponents - 53)
+    limit = _SMALL_DIGIT if half_span <= _SINGLE_ROUNDING * size else _TINY_DIGIT
+    return bool(half_span <= 8 * last_digits[last_digits <= limit].max(initial=0))
+
+
 def _count_tame(distances: np.ndarray) -> int:
     """How many of the sorted distances come before the first wild one."""
     count = len(distances)
@@ -101,10 +120,6 @@ def integer_origin(array: pa.Array) -> float:
 
 def read_numbers(array: pa.Array, name: str, origin: float = 0.0) -> np.ndarray:
     """The column minus `origin` as float64, with NaN where it is missing."""
-    if text.is_text(array):
-        array = text.parse(array, "numbers", name)
-    if pa.types.is_temporal(array.type):
-        raise ValueError(f"Column {name!r} held numbers in training, but now holds {array.type}.")
     if origin and pa.types.is_integer(array.type) and array.type.bit_width == 64:
         integers = array.fill_null(0).to_numpy()
         low = integers % 4096  # without its low bits, a 64-bit integer is exact in float64

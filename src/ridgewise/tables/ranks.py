@@ -7,10 +7,15 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from ridgewise.tables import categories, text
-from ridgewise.tables.columns import Column, holds_levels, is_identifier, levels_identify
+from ridgewise.tables import categories, words
+from ridgewise.tables.columns import Column, is_identifier, levels_identify
+from ridgewise.tables.numbers import only_rounding
+from ridgewise.tables.parsing.reading import Reading
+from ridgewise.tables.sparse import matrix_of
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FEW_ENTRIES = 3
+_GLANCE = 1000
 
 
 @dataclass(frozen=True)
@@ -39,17 +44,31 @@ class Ranked:
         return cls(codes, float(recurrence), serial, bool(counter))
 
 
-def rank_column(array: pa.Array, name: str) -> Ranked | None:
-    """The column as the encoder will read it, or None if it is constant or an identifier."""
-    typed = text.interpret(array, name)
-    if holds_levels(typed):
-        codes = categories.find_levels(typed)[2].astype(np.intp)
-        return None if not codes.any() or levels_identify(np.bincount(codes)) else Ranked(codes, 1.0)
-    column = Column.of_quantities(typed, name)
-    values, _ = column.read(typed)
-    assert values is not None
+def rank_column(array: pa.Array, name: str, reading: Reading) -> Ranked | None:
+    """Parsed values as the encoder will see them, or None if they are constant or an identifier."""
+    if reading.kind == "sparse":
+        matrix = matrix_of(array)
+        entries = row_hashes([matrix.indices, matrix.data.view(np.uint64)], matrix.nnz)
+        sums = np.diff(np.append(np.uint64(0), np.cumsum(entries))[matrix.indptr])
+        # Rows of a few entries, such as one-hot codes, come again by their nature.
+        return Ranked(np.unique(sums, return_inverse=True)[1], float(matrix.nnz <= _FEW_ENTRIES * len(sums)))
+    if reading.kind == "category":
+        levels, _, codes = categories.find_levels(array)
+        counts, codes = np.bincount(codes), codes.astype(np.intp)
+        if words.is_free_text(levels, counts):
+            return Ranked(codes, 0.0)
+        return None if len(levels) == 1 or levels_identify(counts) else Ranked(codes, 1.0)
+    column = Column.of_quantities(array, name, reading)
+    values, _ = column.quantities(array)
+    gaps = np.isnan(values)
+    present = values[~gaps]
+    if not len(present) or is_identifier(column, present):
+        return None
+    # A few rows nearly always show that a column truly varies.
+    if only_rounding(np.unique(present[:_GLANCE])) and only_rounding(np.unique(present)):
+        values = np.where(gaps, np.nan, 0.0)
     ranked = Ranked.of_numbers(values)
-    return None if not ranked.codes.any() or is_identifier(column, values) else ranked
+    return ranked if ranked.codes.any() else None
 
 
 def row_hashes(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:

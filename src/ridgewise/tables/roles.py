@@ -13,6 +13,16 @@ FEWEST_ROWS = 10
 _REPEATS_BY_CHANCE = 20
 _EARLIEST_YEAR, _LATEST_YEAR = 1500, 2200
 
+# What pandas, Dask, R, Spark and polars call an index that has no name.
+_NAMELESS = re.compile(
+    r"|unnamed: [\d.]+|__index_level_\d+__|__null_dask_index__|level_0|\.\.\.1|_duplicated_0"
+)
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]|[#№]")
+_ROW_NUMBER = re.compile(
+    r"(row|line|record|rec|obs|observation|entry|serial|s|sr|sl|seq|sequence|case|sample|item|lfd|)"
+    r"(no|nr|num|number|id|idx|index)"
+    r"|row(names?|count|counter)?|rn|sn|serial|seq|obs|observation|record|line|counter"
+)
 _NUMBER_WORDS = {"no", "nr", "num", "number", "n", "index", "idx", "id", "count", "counter"}
 _YEAR_WORDS = {"year", "yr", "yyyy", "fy", "jahr", "année", "annee", "año", "ano", "anno"}
 # Each word for a time, and the count at which it starts again where it is only a part of a date.
@@ -26,6 +36,21 @@ _TIME_WORDS = {
 def words_of(name: str) -> list[str]:
     """A name's words in lower case, however they are joined: "rowNumber", "row_number", "Row number"."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def is_index(name: str, values: np.ndarray, declared: bool | None) -> bool:
+    """Whether numbers, all present, only label the rows. `declared` stands in for what the name says."""
+    nameless = _NAMELESS.fullmatch(name.strip().lower()) if declared is None else declared
+    named = declared is None and (
+        _IDENTIFIER.fullmatch(name.strip()) or _ROW_NUMBER.fullmatch("".join(words_of(name)))
+    )
+    if not (nameless or named) or (values != np.round(values)).any():
+        return False
+    distinct = len(np.unique(values))
+    if nameless:
+        # The index starts again in each partition, and in each of the frames that were joined.
+        return distinct >= min(FEWEST_ROWS, len(values))
+    return distinct == len(values) >= FEWEST_ROWS
 
 
 def find_axis(name: str, values: np.ndarray) -> str | None:

@@ -1,15 +1,21 @@
-"""One view of arrays, lists and data frames, whose columns come out as Arrow arrays."""
+"""One view of arrays, lists, sparse matrices and data frames, whose columns come out as Arrow arrays."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import check_array
 
-_NOT_TEXT = "bytes that are not UTF-8 text"
+from ridgewise.tables.cells import as_arrow
+from ridgewise.tables.parsing.readers import read_training
+from ridgewise.tables.parsing.reading import Hints, Reading, readings_in
+from ridgewise.tables.sparse import MOST_DENSE_COLUMNS, SparseLayout
+
 _PLAIN_NUMBERS = {
     nw.Float32,
     nw.Float64,
@@ -25,73 +31,122 @@ _PLAIN_NUMBERS = {
 
 @dataclass(frozen=True)
 class Table:
-    """A two-dimensional NumPy array or a Narwhals frame. Only the columns asked for are converted."""
+    """A NumPy matrix, a wide sparse one, or a Narwhals frame. Only the columns asked for are converted."""
 
     data: Any
-    labels: list[Any]
+    labels: Sequence[Any]
     named: bool
+    # How each column that is parsed already was read. Its `values` are here unless `data` has them.
+    readings: dict[int, Reading] = field(default_factory=dict)
+    values: dict[int, pa.Array] = field(default_factory=dict)
+    # Where the columns come from, if from a wide sparse matrix.
+    layout: SparseLayout | None = None
 
     @classmethod
     def of(cls, X: Any) -> "Table":
+        """A frame has names unless its labels are just the positions, as pandas gives them by default."""
+        if isinstance(X, Table):
+            return X
         if nw.dependencies.is_polars_lazyframe(X) or nw.dependencies.is_dask_dataframe(X):
             raise TypeError("X is a lazy table: call .collect() or .compute() on it first.")
         if isinstance(X, pa.RecordBatch):
             X = pa.Table.from_batches([X])
         if not nw.dependencies.is_into_dataframe(X):
             array = _as_array(X)
-            return cls(array, list(range(array.shape[1])), named=False)
+            narrow = issparse(array) and array.shape[1] <= MOST_DENSE_COLUMNS
+            return cls(array.toarray() if narrow else array, range(array.shape[1]), named=False)
         frame = nw.from_native(X, eager_only=True)
         if 0 in frame.shape:
             raise ValueError(f"X is empty: it has {frame.shape[0]} rows and {frame.shape[1]} columns.")
-        return cls(frame, frame.columns, named=not all(isinstance(label, int) for label in frame.columns))
+        labels: list[Any] = frame.columns
+        readings = readings_in(X) if isinstance(X, pa.Table) else {}
+        return cls(frame, labels, labels != list(range(len(labels))), readings)
 
     def __len__(self) -> int:
-        return len(self.data)
+        return self.data.shape[0]
+
+    @property
+    def is_frame(self) -> bool:
+        """Whether the columns have labels of their own, be they only numbers."""
+        return isinstance(self.data, nw.DataFrame)
 
     def numbers(self, positions: list[int]) -> tuple[list[int], np.ndarray]:
         """Those of the columns that hold plain numbers, and their values in one matrix, NaN where missing."""
-        if isinstance(self.data, np.ndarray):
-            plain = positions if self.data.dtype.kind in "iuf" else []
-        else:
-            if self.data.implementation.is_pandas():
-                # Narwhals would take ten times as long, and count types whose gaps are not NaN.
-                kinds = [
-                    isinstance(each, np.dtype) and each.kind in "iuf" for each in self.data.to_native().dtypes
-                ]
-            else:
-                kinds = [type(each) in _PLAIN_NUMBERS for each in self.data.schema.values()]
-            plain = [position for position in positions if kinds[position]]
+        plain = [position for position in positions if self._holds_numbers[position]]
         if not plain:
             return [], np.empty((len(self), 0))
-        chosen = self.data if plain == list(range(len(self.labels))) else self.data[:, plain]
+        chosen = self.data if plain == list(range(self.data.shape[1])) else self.data[:, plain]
         return plain, chosen if isinstance(chosen, np.ndarray) else chosen.to_numpy()
 
-    def name(self, position: int) -> str:
-        return str(self.labels[position]) if self.named else f"x{position}"
+    @cached_property
+    def _holds_numbers(self) -> list[bool]:
+        if not self.is_frame:
+            return [self.data.dtype.kind in "iuf"] * self.data.shape[1]
+        if self.data.implementation.is_pandas():
+            # Narwhals would take ten times as long, and count types whose gaps are not NaN.
+            return [
+                isinstance(each, np.dtype) and each.kind in "iuf" for each in self.data.to_native().dtypes
+            ]
+        return [type(each) in _PLAIN_NUMBERS for each in self.data.schema.values()]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A distinct text for each column, also where the label 1 stands beside "1"."""
+        if not self.named:
+            return [label if isinstance(label, str) else f"x{label}" for label in self.labels]
+        texts = {label for label in self.labels if isinstance(label, str)}
+        return [
+            f"{label} ({type(label).__name__})" if label not in texts and str(label) in texts else str(label)
+            for label in self.labels
+        ]
 
     def take(self, rows: np.ndarray) -> "Table":
-        return replace(self, data=self.data[rows])
+        """Some rows, by position."""
+        values = {position: column.take(rows) for position, column in self.values.items()}
+        return replace(self, data=self.data[rows], values=values)
 
     def column(self, position: int) -> pa.Array:
         """The column at `position`, with null for every missing value."""
-        if isinstance(self.data, np.ndarray):
-            values = self.data[:, position]
-        else:
-            values = self.data.get_column(self.labels[position])
-        # Arrow misreads or refuses the other byte order, which FITS and NetCDF files have.
-        native = values if isinstance(values, np.ndarray) else values.to_native()
-        if isinstance(dtype := getattr(native, "dtype", None), np.dtype) and not dtype.isnative:
-            values = np.asarray(native).astype(dtype.newbyteorder("="))
-        try:
-            array = _from_numpy(values) if isinstance(values, np.ndarray) else values.to_arrow()
-        except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
-            array = _from_mixed(np.asarray(values), self.name(position))
-        if pa.types.is_temporal(array.type) and _mixes_kinds_of_time(values, array):
-            array = _from_mixed(np.asarray(values), self.name(position))
-        return _plain(array, self.name(position))
+        if position in self.values:
+            return self.values[position]
+        values = self.data.get_column(self.labels[position]) if self.is_frame else self.data[:, position]
+        return as_arrow(values, self.names[position])
+
+    def reading(self, position: int) -> Reading:
+        """How a column of a `parsed` table was read."""
+        return self.readings.get(position) or Reading("number")
+
+    def parsed(self) -> "Table":
+        """The table as training rows: each column as values of the kind that its cells show."""
+        if issparse(self.data):
+            return self.split(SparseLayout.of(self.data))
+        pending = [
+            position
+            for position, holds_numbers in enumerate(self._holds_numbers)
+            if not (holds_numbers or position in self.readings)
+        ]
+        cells = {self.names[position]: self.column(position) for position in pending}
+        values, readings = read_training(cells, Hints(), {})
+        return replace(
+            self,
+            readings=self.readings | dict(zip(pending, readings.values(), strict=True)),
+            values=self.values | dict(zip(pending, values, strict=True)),
+        )
+
+    def split(self, layout: SparseLayout) -> "Table":
+        """The dense columns of a wide matrix, and a last column whose cells hold all its other entries."""
+        matrix = self.data.to_numpy() if self.is_frame else self.data
+        dense, rest = layout.split(csr_array(matrix, dtype=np.float64))
+        last = dense.shape[1]
+        labels = [*layout.dense.tolist(), "sparse columns"]
+        return Table(dense, labels, False, {last: Reading("sparse")}, {last: rest}, layout)
+
+    def densified(self) -> "Table":
+        """The same table, not as a sparse matrix."""
+        return replace(self, data=self.data.toarray()) if issparse(self.data) else self
 
 
-def _as_array(X: Any) -> np.ndarray:
+def _as_array(X: Any) -> Any:
     if isinstance(X, dict) and not issparse(X):
         raise TypeError("X is a dict: make a data frame of it first, for one with pyarrow.table(X).")
     if isinstance(X, list | tuple):
@@ -100,63 +155,4 @@ def _as_array(X: Any) -> np.ndarray:
         X = np.asarray(X, dtype=object) if guess.dtype.kind in "US" else guess
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind == "f" else None, X.data)  # type: ignore[arg-type]
-    return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-
-
-def _from_numpy(values: np.ndarray) -> pa.Array:
-    return pa.array(values, from_pandas=True)
-
-
-def _mixes_kinds_of_time(values: Any, array: pa.Array) -> bool:
-    """After one date, Arrow silently takes a number for a date too, and drops the hours of a datetime."""
-    if values.dtype != (object if isinstance(values, np.ndarray) else nw.Object):
-        return False
-    cells = np.asarray(values)[np.asarray(array.is_valid())]
-    return len({(type(cell), getattr(cell, "tzinfo", None) is None) for cell in cells}) > 1
-
-
-def _from_mixed(values: np.ndarray, name: str) -> pa.Array:
-    """Arrow refuses a column of mixed types, so read it as the text that a file would hold."""
-    if values.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: split column {name!r} into two real columns.")
-    if values.dtype.kind == "f":
-        return _from_numpy(values.astype(np.float64))
-    for kind in set(map(type, values)):
-        if issubclass(kind, dict | list | tuple | set | np.ndarray | complex):
-            raise _unreadable(name, kind.__name__)
-    try:
-        text = values.astype(np.dtypes.StringDType())
-    except UnicodeError:
-        raise _unreadable(name, _NOT_TEXT) from None
-    missing = np.isin(text, ["None", "nan", "<NA>", "NaT"])
-    return pa.array(text.astype(object), pa.large_string(), mask=missing)
-
-
-def _plain(array: pa.Array | pa.ChunkedArray, name: str) -> pa.Array:
-    """Reduce Arrow's many layouts of the same values to one."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
-    kind = array.type
-    if pa.types.is_dictionary(kind):
-        return pa.DictionaryArray.from_arrays(array.indices, _plain(array.dictionary, name))
-    if isinstance(kind, pa.BaseExtensionType):
-        # Periods, intervals and UUIDs are best known by how they print.
-        cells = array.to_pandas() if kind.extension_name.startswith("pandas") else array.to_pylist()
-        return _from_mixed(np.array(cells, dtype=object), name)
-    if pa.types.is_nested(kind):
-        raise _unreadable(name, str(kind))
-    if pa.types.is_decimal(kind) or pa.types.is_floating(kind):
-        return array.cast(pa.float64())
-    if "string" in str(kind) or "binary" in str(kind):
-        try:
-            return array.cast(pa.large_string())
-        except pa.ArrowInvalid:
-            raise _unreadable(name, _NOT_TEXT) from None
-    return array
-
-
-def _unreadable(name: str, what: str) -> TypeError:
-    return TypeError(
-        f"Column {name!r} holds {what}, but each cell of the X argument must be a string, a number, "
-        "a boolean or a date. Drop the column, or split it into plain ones."
-    )
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")

@@ -61,7 +61,7 @@ class TargetMeans:
         """Learn from all the rows. The result may have no columns."""
         assert training.y is not None
         weights = training.weights
-        y = _main_directions(_standardised(training.y, weights), codes, weights)
+        y = _main_directions(standardised(training.y, weights), codes, weights)
         means = cls._learned(training, codes, y, weights)
         # Nothing is left when, for one, each level belongs to a single group.
         useful = np.abs(means.cross_fitted * means.scale).max(axis=0) > 1e-8
@@ -144,7 +144,8 @@ class TargetMeans:
         return level, overall
 
 
-def _standardised(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def standardised(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The outputs that vary, with zero mean and unit spread."""
     y = y[:, y.max(axis=0) > y.min(axis=0)]
     y = y / np.abs(y).max(axis=0)
     y = y - np.average(y, axis=0, weights=weights) if y.size else y

@@ -4,8 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ridgewise.tables import text
-
 _DAY = 86400.0
 PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -20,14 +18,8 @@ def time_form(array: pa.Array) -> str | None:
     return "durations" if pa.types.is_duration(array.type) else None
 
 
-def read_seconds(array: pa.Array, name: str, form: str, zone: str | None) -> tuple[np.ndarray, np.ndarray]:
+def read_seconds(array: pa.Array, form: str, zone: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Seconds elapsed, and seconds as a clock in `zone` shows them; NaN where missing."""
-    if text.is_text(array) and form != "durations":
-        array = text.parse(array if zone else text.without_offset(array), form, name)
-    if time_form(array) != form:
-        if not pc.all(array.is_null(nan_is_null=True)).as_py():
-            raise ValueError(f"Column {name!r} held {form} in training, but now holds {array.type}.")
-        return np.full(len(array), np.nan), np.full(len(array), np.nan)
     if pa.types.is_date(array.type):
         array = array.cast(pa.timestamp("ms"))
     if form == "times":

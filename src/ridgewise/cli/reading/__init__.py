@@ -1,5 +1,5 @@
-"""Table files to typed Arrow tables.
+"""Table files to cells.
 
-`sources` splits a file into cells, `columns` decides what each column holds, `spellings` parses the cells,
-and `table` puts the three together.
+`sources` splits a file into cells, with the help of the other modules, and `table` hands them to the parser
+in `ridgewise.tables.parsing`.
 """

@@ -10,10 +10,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
-from .names import count_named, fold
+from ridgewise.tables.names import count_named, fold
+
 from .options import FileOptions
 
+HEAD_LINES = 100
 # In order of preference: commas also occur inside numbers and text.
 SEPARATORS = ("\t", ";", "|", ",")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
@@ -25,6 +28,8 @@ class Layout:
     names: list[str]
     has_header: bool
     rows_above_data: int
+    # The positions of the columns for which the header has an empty cell.
+    nameless: list[int]
 
 
 def find_layout(lines: Sequence[str], options: FileOptions, expected: Sequence[str]) -> Layout:
@@ -44,6 +49,9 @@ def find_layout(lines: Sequence[str], options: FileOptions, expected: Sequence[s
     above = above if options.skip is None else filled[:1]
     top = max(above, key=lambda index: count_named(rows[index], wanted))
     named = count_named(rows[top], wanted) > 0
+    # A name that is merged down a header of several rows stands in each, and the last has all the names.
+    while named and top + 1 in above and not _has_number(rows[top + 1]) and _repeats(rows, top, wanted):
+        top += 1
     if not named or options.header is False:
         top = next((index for index in above if len(rows[index]) >= width and _is_row(rows[index])), top)
     has_header = (named or not _has_number(rows[top])) if options.header is None else options.header
@@ -52,7 +60,14 @@ def find_layout(lines: Sequence[str], options: FileOptions, expected: Sequence[s
     if has_header:
         # A separator at the end of the header line starts no column.
         names = names[: max(index for index, cell in enumerate(cells) if cell) + 1]
-    return Layout(separator, names, has_header, top + has_header)
+    nameless = [index for index, cell in enumerate(cells[: len(names)]) if has_header and not cell]
+    return Layout(separator, names, has_header, top + has_header, nameless)
+
+
+def _repeats(rows: Sequence[Sequence[str]], top: int, wanted: set[str]) -> bool:
+    """Whether the next row has each wanted name that this one has, in the same place."""
+    pairs = zip_longest(rows[top], rows[top + 1], fillvalue="")
+    return all(upper == lower for upper, lower in pairs if fold(upper) in wanted)
 
 
 def _split(lines: Sequence[str], separator: str) -> list[list[str]]:

@@ -13,5 +13,7 @@ class FileOptions:
     header: bool | None = None
     skip: int | None = None
     skip_footer: int | None = None
+    units_row: bool | None = None
     sheet: str | None = None
     missing: Sequence[str] = ()
+    keep_na: bool = False

@@ -6,9 +6,14 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .layout import Layout
+from ridgewise.tables.parsing import spellings
+
+from .layout import HEAD_LINES, Layout
+from .options import FileOptions
 
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+# A number or a date, but not a unit such as 1/s.
+_VALUE = r"^\s*[-+($€£]*[.,]?\d[-+\d.,:/ eETZ%)]*$"
 
 
 def data_rows(batches: Iterator[pa.Table], layout: Layout, footer: int | None) -> Iterator[pa.Table]:
@@ -37,6 +42,35 @@ def data_rows(batches: Iterator[pa.Table], layout: Layout, footer: int | None) -
             "Pass --skip-footer 1 to leave it out, or --skip-footer 0 if it is data."
         )
     yield rows
+
+
+def without_units(batches: Iterator[pa.Table], names: list[str], options: FileOptions) -> Iterator[pa.Table]:
+    """Leave out a first row of units if the user says that there is one; refuse what looks like one."""
+    first = next(batches, None)
+    if first is None:
+        return
+    if options.units_row:
+        first = first.slice(1)
+    elif options.units_row is None:
+        _refuse_units(first.slice(0, HEAD_LINES), names, options)
+    if len(first):
+        yield first
+    yield from batches
+
+
+def _refuse_units(head: pa.Table, names: list[str], options: FileOptions) -> None:
+    """A row of units has no number, and has words above columns of numbers."""
+    if len(head) < 2 or any(re.match(_VALUE, column[0].as_py() or "") for column in head.columns):
+        return
+    gaps = (*spellings.MISSING, *spellings.MISSING_UNLESS_TEXT, *options.missing)
+    for name, column in zip(names, head.columns, strict=True):
+        cells = spellings.tidy_text(column.combine_chunks(), gaps)
+        numeric = pc.match_substring_regex(cells[1:], _VALUE).drop_null()
+        if cells[0].is_valid and len(numeric) and pc.all(numeric).as_py():
+            raise ValueError(
+                f"Column {name!r}, data row 1: {cells[0].as_py()[:60]!r} looks like a unit, in a row without "
+                "numbers. Pass --units-row to leave that row out, or --no-units-row if it is data."
+            )
 
 
 def _filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -7,13 +7,11 @@ import gzip
 import io
 import lzma
 import re
-import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,37 +20,34 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from .layout import find_layout
-from .names import count_named, fold
+from ridgewise.tables.parsing.sql import connect
+
+from .layout import HEAD_LINES, find_layout
 from .options import FileOptions
 from .parquet import is_parquet, read_parquet
-from .rows import data_rows
+from .quoting import copy_marking_na, quotes_all_text, with_na_settled
+from .rows import data_rows, without_units
+from .workbooks import WORKBOOKS, sheet_rows
 
-WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 BATCH_CELLS = 1_000_000
-_HEAD_LINES = 100
+MOST_ROW_BYTES = 32_000_000
 _UNPACKING = (EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 _UNREADABLE = (*_UNPACKING, duckdb.Error, csv.Error, pa.ArrowException)
 
 
 @dataclass(frozen=True)
 class Source:
+    """The defaults are those of a file that stores types, as Parquet does."""
+
     names: list[str]
     batches: Iterator[pa.Table]
     separator: str = ","
     has_header: bool = True
-
-
-def connect() -> duckdb.DuckDBPyConnection:
-    """A private in-memory database that downloads nothing and prints nothing."""
-    connection = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    )
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET temp_directory = ''")
-    return connection
-
-
-shared_connection = cache(connect)
+    # The positions of the columns for which the header has an empty cell.
+    nameless: Sequence[int] = ()
+    typed: bool = True
+    # Whether a cell NA is sure to be text, because missing values are told from it.
+    na_is_text: bool = True
 
 
 @contextmanager
@@ -79,6 +74,11 @@ def explained(options: FileOptions) -> Iterator[None]:
             raise ValueError(
                 f"The file is not {options.encoding} text. Name its encoding: Excel on Windows saves CSV as "
                 "--encoding cp1252, and Unicode text as --encoding utf-16."
+            ) from error
+        if re.search("field larger than|Maximum line size", str(error)):
+            raise ValueError(
+                f"A row is longer than the limit of {MOST_ROW_BYTES // 10**6} MB. Close any quote that is "
+                "left open, or save the table as Parquet."
             ) from error
         if isinstance(error, OSError) and error.filename:
             raise
@@ -125,16 +125,18 @@ def _text(
     expected: Sequence[str],
 ) -> Source:
     # DuckDB gets a plain UTF-8 copy with one kind of line end. It reads no other kind strictly.
-    suffix = path.suffix.lower()
+    suffix, has_quoted_na = path.suffix.lower(), False
     with copy.open("w", encoding="utf-8", newline="") as plain:
         if suffix in WORKBOOKS:
-            csv.writer(plain, lineterminator="\n").writerows(_sheet_rows(path, options.sheet, expected))
+            csv.writer(plain, lineterminator="\n").writerows(sheet_rows(path, options.sheet, expected))
         else:
             encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
             with _OPENERS.get(suffix, lambda path: path.open("rb"))(path) as raw:
-                shutil.copyfileobj(io.TextIOWrapper(raw, encoding=encoding), plain)
+                has_quoted_na = copy_marking_na(io.TextIOWrapper(raw, encoding=encoding), plain)
     with copy.open(encoding="utf-8") as plain:
-        layout = find_layout(list(islice(plain, (options.skip or 0) + _HEAD_LINES)), options, expected)
+        lines = list(islice(plain, (options.skip or 0) + HEAD_LINES))
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_BYTES))
+    layout = find_layout(lines, options, expected)
     # Cells that a row lacks come back null, and empty ones as ''. A spare column catches rows that run over.
     # A lone column is read plainly: only then does DuckDB keep blank lines, which are its missing values.
     width = len(layout.names)
@@ -147,31 +149,18 @@ def _text(
         f"FROM read_csv({_literal(copy)}, auto_detect = false, header = false, columns = {columns}, "
         f"""delim = '{separator}', quote = '"', escape = '"', skip = {layout.rows_above_data}, """
         f"null_padding = true, nullstr = {null}, allow_quoted_nulls = false, parallel = false, "
-        f"hive_partitioning = false)"
+        f"hive_partitioning = false, max_line_size = {MOST_ROW_BYTES}, buffer_size = {MOST_ROW_BYTES})"
     )
     batches = relation.to_arrow_reader(max(BATCH_CELLS // len(columns), 1))
     rows = data_rows(_stream(batches, options), layout, options.skip_footer)
-    return Source(layout.names, rows, layout.separator, layout.has_header)
-
-
-def _sheet_rows(path: Path, sheet: str | None, expected: Sequence[str]) -> Iterator[list[Any]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    def merit(name: str) -> int:
-        head = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=_HEAD_LINES)
-        return max((count_named(map(str, row), set(map(fold, expected))) for row in head), default=-1)
-
-    try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise ValueError(f"There is no sheet {sheet!r}. The sheets are {book.sheet_names}.")
-        if sheet is None:
-            sheet = max(book.sheet_names, key=merit) if len(book.sheet_names) > 1 else book.sheet_names[0]
-        rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise ValueError(f"The file cannot be read as a workbook: {error}") from error
-    for row in rows:
-        # An empty row is a blank line, and a workbook stores the code 7 as 7.0.
-        cells = row if row.count("") < len(row) else []
-        yield [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells]
+    rows = without_units(rows, layout.names, options)
+    na_is_text = has_quoted_na or quotes_all_text(lines, layout)
+    return Source(
+        layout.names,
+        map(with_na_settled, rows) if na_is_text and not options.keep_na else rows,
+        layout.separator,
+        layout.has_header,
+        layout.nameless,
+        typed=False,
+        na_is_text=na_is_text,
+    )

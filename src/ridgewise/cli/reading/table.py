@@ -1,28 +1,23 @@
 """A table file, open for reading as typed columns."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from .columns import ColumnReader, Reading, infer
-from .names import find, matches
+from ridgewise.tables.cells import UnreadableColumn, stacked
+from ridgewise.tables.names import find, matches
+from ridgewise.tables.parsing.errors import AmbiguousCell, StrayCell
+from ridgewise.tables.parsing.readers import TableReader, read_training
+from ridgewise.tables.parsing.reading import Hints, Reading, parsed_table
+
 from .options import FileOptions
 from .sources import Source, open_source
 
-
-@dataclass(frozen=True)
-class Dialect:
-    """How a file was written. The training file's dialect settles what a short later file leaves open."""
-
-    separator: str = ","
-    conventions: Sequence[str] = ()
-    # The names given to the columns of a file without a header.
-    positions: Sequence[str] = ()
+_OPTIONS = {".": "--decimal point", ",": "--decimal comma"}
 
 
 @dataclass
@@ -31,7 +26,6 @@ class TableFile:
     source: Source
     options: FileOptions
     names: list[str]
-    _readers: list[ColumnReader] = field(default_factory=list)
 
     def index(self, name: str) -> int:
         with about(self.path):
@@ -53,33 +47,41 @@ class TableFile:
         ]
         return list(dict.fromkeys(self.names[self.index(name)] for name in names))
 
-    def read_all(self, kinds: Mapping[str, str | None]) -> tuple[pa.Table, dict[str, Reading]]:
-        """Read the named columns whole, deciding the kind of each for which None is given."""
-        indices = [self.index(name) for name in kinds]
+    def cells(self, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        """The named columns whole, as the file has them."""
+        indices = [self.index(name) for name in names]
         with about(self.path):
-            cells = pa.concat_tables(
-                [batch.select(indices) for batch in self._batches()], promote_options="permissive"
-            )
-            readings = {
-                name: infer(name, column.combine_chunks(), self.options, kind)
-                for (name, kind), column in zip(kinds.items(), cells.columns, strict=True)
-            }
-            self._start(readings, fitting=True)
-            return self._convert(cells, ()), readings
+            batches = [batch.select(indices) for batch in self._batches()]
+            return {name: stacked([batch[at] for batch in batches], name) for at, name in enumerate(names)}
 
-    def stream(self, readings: Mapping[str, Reading], known: Dialect) -> Iterator[tuple[pa.Table, pa.Table]]:
-        """For each batch: the named columns as the given kinds, and all cells as the file has them."""
+    def parse(
+        self, cells: Mapping[str, pa.ChunkedArray], kinds: Mapping[str, str | None]
+    ) -> tuple[list[pa.Array], dict[str, Reading]]:
+        """The values of whole columns and how they were read, as the `kinds` given or else as they show."""
+        with about(self.path):
+            return read_training(cells, self._hints, kinds)
+
+    def stream(self, readings: Mapping[str, Reading], separator: str) -> Iterator[tuple[pa.Table, pa.Table]]:
+        """For each batch: the named columns as values, and all cells as the file has them.
+
+        The readings' conventions hold only for a file with the `separator` of the training file.
+        """
         indices = [self.index(name) for name in readings]
-        self._start(readings, fitting=False)
-        habits = known.conventions if known.separator == self.source.separator else ()
+        alike = separator == self.source.separator
+        applied = [(name, each if alike else replace(each, convention="")) for name, each in readings.items()]
+        reader = TableReader(applied, self._hints)
         with about(self.path):
             for cells in self._batches():
-                yield self._convert(cells.select(indices), habits), cells
+                yield parsed_table(reader.convert(cells.select(indices).columns), readings), cells
 
     @property
-    def dialect(self) -> Dialect:
-        positions = [] if self.source.has_header else self.names
-        return Dialect(self.source.separator, sorted(self._settled() - {""}), positions)
+    def _hints(self) -> Hints:
+        return Hints(
+            decimal=self.options.decimal,
+            date_order=self.options.date_order,
+            missing=self.options.missing,
+            point_is_usual=self.source.separator == ",",
+        )
 
     def _batches(self) -> Iterator[pa.Table]:
         first = next(self.source.batches, None)
@@ -87,34 +89,22 @@ class TableFile:
             raise ValueError("The table has no data rows.")
         return chain([first], self.source.batches)
 
-    def _start(self, readings: Mapping[str, Reading], fitting: bool) -> None:
-        self._readers = [ColumnReader(name, each, self.options, fitting) for name, each in readings.items()]
-
-    def _settled(self) -> set[str]:
-        return {reader.conventions[0] for reader in self._readers if len(reader.conventions) == 1}
-
-    def _convert(self, cells: pa.Table, habits: Collection[str]) -> pa.Table:
-        for reader, column in zip(self._readers, cells.columns, strict=True):
-            reader.feed(column.combine_chunks())
-        # What other columns show comes first. Between commas, a bare 1.234 has a decimal point.
-        settled = self._settled()
-        return pa.table(
-            {
-                reader.name: reader.values(settled, habits, self._usual(reader, column))
-                for reader, column in zip(self._readers, cells.columns, strict=True)
-            }
-        )
-
-    def _usual(self, reader: ColumnReader, cells: pa.ChunkedArray) -> Collection[str]:
-        if self.source.separator != "," or len(reader.conventions) == 1 or not pa.types.is_string(cells.type):
-            return ()
-        return () if pc.any(pc.match_substring(cells, ",")).as_py() else (".",)
-
 
 @contextmanager
 def about(path: Path) -> Iterator[None]:
+    """Errors name the file, and the options that are the way out."""
     try:
         yield
+    except AmbiguousCell as error:
+        options = (_OPTIONS.get(each, f"--date-order {each}") for each in error.conventions)
+        raise ValueError(f"{path}: {error.problem} Pass {' or '.join(options)}.") from error
+    except StrayCell as error:
+        as_missing = f"pass --missing {error.cell!r} if it means no value"
+        as_text = f"pass --text {error.column!r} if the column holds categories"
+        advice = f"{as_missing}, or {as_text}" if error.fitting else f"or {as_missing}"
+        raise ValueError(f"{path}: {error.problem} Correct the cell, {advice}.") from error
+    except UnreadableColumn as error:
+        raise ValueError(f"{path}: {error.problem} Leave it out with --drop.") from error
     except (ValueError, pa.ArrowTypeError) as error:
         raise ValueError(f"{path}: {error}") from error
 

@@ -12,10 +12,12 @@ def fold(name: str) -> str:
 
 
 def count_named(cells: Iterable[str], folded_names: set[str]) -> int:
+    """How many of the names are among the cells."""
     return len(folded_names.intersection(map(fold, cells)))
 
 
 def matches(name: str, names: Sequence[str]) -> list[int]:
+    """The positions of `name` or, if it is not there, of its other spellings."""
     if name in names:
         return [index for index, other in enumerate(names) if other == name]
     return [index for index, other in enumerate(names) if fold(other) == fold(name)]
