@@ -3,10 +3,14 @@ import csv
 import gzip
 import io
 import lzma
+import subprocess
+import sys
+import uuid
 import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -15,9 +19,9 @@ from hypothesis import strategies as st
 from workbooks import workbook
 
 from ridgewise.cli.reading import sources
-from ridgewise.cli.reading.columns import Reading
 from ridgewise.cli.reading.options import FileOptions
-from ridgewise.cli.reading.table import Dialect, open_table
+from ridgewise.cli.reading.table import open_table
+from ridgewise.tables.parsing.reading import Reading
 
 CLEAN = "city,price,code\nKöln,1234.5,007\nNew York,-0.25,012\nKöln,,100\n"
 VALUES = {"city": ["Köln", "New York", "Köln"], "price": [1234.5, -0.25, None], "code": ["007", "012", "100"]}
@@ -25,12 +29,14 @@ VALUES = {"city": ["Köln", "New York", "Köln"], "price": [1234.5, -0.25, None]
 
 def read(path, names=None, kind=None, **options):
     with open_table(path, FileOptions(**options), names[:1] if names else ()) as file:
-        return file.read_all(dict.fromkeys(names or file.names, kind))[0].to_pydict()
+        cells = file.cells(names or file.names)
+        values, readings = file.parse(cells, dict.fromkeys(cells, kind))
+    return pa.table(values, names=list(readings)).to_pydict()
 
 
-def stream(path, readings, known=None, **options):
+def stream(path, readings, **options):
     with open_table(path, FileOptions(**options), list(readings)) as file:
-        return [batch.to_pydict() for batch, _ in file.stream(readings, known or Dialect())]
+        return [batch.to_pydict() for batch, _ in file.stream(readings, ",")]
 
 
 @pytest.fixture
@@ -152,9 +158,9 @@ def test_a_file_without_a_header_keeps_its_first_row(saved):
         (["02134", "10001"], ["02134", "10001"]),
         (["12345678901234567890", "12345678901234567891"], ["12345678901234567890", "12345678901234567891"]),
         (["1st", "2nd", "3rd"], ["1st", "2nd", "3rd"]),
-        (["None", "Brick", "NA", "#1"], ["None", "Brick", None, "#1"]),
+        (["None", "NA", "N/A", "#1"], ["None", "NA", None, "#1"]),
         (["1.2.3", "1.10.2"], ["1.2.3", "1.10.2"]),
-        (["TRUE", "false", ""], [True, False, None]),
+        (["TRUE", "false", ""], ["TRUE", "false", None]),
         (["9:30", "1:15 PM"], [time(9, 30), time(13, 15)]),
         (["2024-01", "2024-02"], [datetime(2024, 1, 1), datetime(2024, 2, 1)]),
         (["2024-01-31T10:00:00+02:00"], [datetime(2024, 1, 31, 8, tzinfo=UTC)]),
@@ -203,7 +209,7 @@ def test_dates(column, form):
         ),
         (["24-01-15"], "--date-order ymd", {"date_order": "ymd"}, [datetime(2024, 1, 15)]),
         (["1", "2", "tbd"], "row 3: 'tbd' is not a number.*--missing", {"missing": ["TBD"]}, [1, 2, None]),
-        (["tbd"] * 9 + ["1", "2"], "'tbd' is not a number", {"missing": ["tbd"]}, [None] * 9 + [1, 2]),
+        (["tbd"] * 99 + list(range(30)), "'tbd' is not", {"missing": ["tbd"]}, [None] * 99 + list(range(30))),
         (["1", "2", "3+"], "--text 'x'", {"kind": "category"}, ["1", "2", "3+"]),
         (["1", "2", "Total"], "--skip-footer 1", {"skip_footer": 1}, [1, 2]),
     ],
@@ -271,6 +277,128 @@ def test_workbooks(saved):
         read(saved(CLEAN, "book.xlsx"))
 
 
+def with_merges(book, *ranges):
+    merges = "".join(f'<mergeCell ref="{cells}"/>' for cells in ranges)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(book)) as plain, zipfile.ZipFile(buffer, "w") as merged:
+        for name in plain.namelist():
+            content = plain.read(name).decode()
+            merged.writestr(
+                name, content.replace("</worksheet>", f"<mergeCells>{merges}</mergeCells></worksheet>")
+            )
+    return buffer.getvalue()
+
+
+def test_merged_cells_keep_their_value(saved):
+    rows = [
+        ["Prices", None, None],
+        ["site", "size", None],
+        [None, "low", "high"],
+        ["P", 1, 2],
+        [None, 3, None],
+        ["Q", 5, 6],
+    ]
+    book = with_merges(workbook({"data": rows}), "A1:C1", "A2:A3", "B2:C2", "A4:A5", "B5:C5")
+    expected = {"site": ["P", "P", "Q"], "low": [1, 3, 5], "high": [2, 3, 6]}
+    assert read(saved(book, "book.xlsx"), list(expected)) == expected
+
+
+def test_merged_rows_of_an_open_document_are_refused(saved):
+    def sheet(span):
+        cell = '<table:table-cell office:value-type="string" {}><text:p>{}</text:p></table:table-cell>'
+        cells = [cell.format("", "site"), cell.format(f'table:number-rows-spanned="{span}"', "P")]
+        rows = "".join(f"<table:table-row>{each}</table:table-row>" for each in cells)
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+            archive.writestr("content.xml", f'<a><table:table table:name="s">{rows}</table:table></a>')
+        return saved(buffer.getvalue(), "book.ods")
+
+    assert read(sheet(1)) == {"site": ["P"]}
+    with pytest.raises(ValueError, match="merged across rows"):
+        read(sheet(2))
+
+
+def test_a_row_of_units_is_never_data_by_accident(saved):
+    path = saved("site,size,price\n,-,EUR\nP,1,2\nQ,3,4\n")
+    size = {"size": Reading("number")}
+    with pytest.raises(ValueError, match=r"'EUR' looks like a unit.*--units-row"):
+        stream(path, size)
+    assert stream(path, size, units_row=True) == [{"size": [1, 3]}]
+    assert stream(path, size, units_row=False) == [{"size": [None, 1, 3]}]
+    assert stream(saved("site,size\nP,NA\nQ,3\n"), size) == [{"size": [None, 3]}]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("region,x\nNA,1\nEU,2\n,3\n", ["NA", "EU", None]),
+        ('"region","x"\nNA,1\n"EU",NA\n', [None, "EU"]),
+        ('"region","x"\nNA,1\n"EU",2\n"NA",3\n', [None, "EU", "NA"]),
+        ('region,x\nNA,1\n"say ""NA""",2\nEU,3\n', ["NA", 'say "NA"', "EU"]),
+    ],
+)
+def test_quotes_tell_the_text_na_from_a_missing_value(saved, text, expected):
+    assert read(saved(text))["region"] == expected
+
+
+def test_long_cells(saved, monkeypatch):
+    path = saved(f'x,notes\n1,"{"w" * 3_000_000}"\n2,ok\n')
+    assert read(path, ["x"]) == {"x": [1, 2]}
+    monkeypatch.setattr(sources, "MOST_ROW_BYTES", 2_000_000)
+    with pytest.raises(ValueError, match="limit of 2 MB"):
+        read(path, ["x"])
+
+
+def test_linked_partitions_are_read_once_and_keep_their_codes(tmp_path):
+    for folder, x in (("table/site=007", 1), ("elsewhere", 2), ("table/site=__HIVE_DEFAULT_PARTITION__", 3)):
+        (tmp_path / folder).mkdir(parents=True)
+        pq.write_table(pa.table({"x": [x]}), tmp_path / folder / "part.parquet")
+    (tmp_path / "table/site=New%20York").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "table/site=007/latest.parquet").symlink_to(tmp_path / "table/site=007/part.parquet")
+    assert read(tmp_path / "table") == {"x": [1, 2, 3], "site": ["007", "New York", None]}
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"), [("_delta_log/0.json", "Delta Lake"), ("metadata/v1.metadata.json", "Iceberg")]
+)
+def test_a_folder_with_a_log_of_deleted_rows_is_refused(tmp_path, log, kind):
+    for name in (log, "day=1/part.parquet"):
+        (tmp_path / name).parent.mkdir()
+        pq.write_table(pa.table({"x": [1]}), tmp_path / name)
+    for folder in (tmp_path, tmp_path / "day=1"):
+        with pytest.raises(ValueError, match=f"{kind}.*deleted"):
+            read(folder)
+
+
+def test_files_of_a_folder_may_store_a_column_in_different_types(tmp_path):
+    key = uuid.uuid5(uuid.NAMESPACE_OID, "a")
+    raw = pa.array([key.bytes], pa.binary(16))
+    typed = pa.ExtensionArray.from_storage(pa.uuid(), raw) if hasattr(pa, "uuid") else raw
+    parts = [
+        {"key": raw, "code": ["1"], "x": [1], "note": [None]},
+        {"key": typed, "code": pa.array(["2"]).dictionary_encode(), "x": [2.5], "note": ["a"]},
+    ]
+    for number, part in enumerate(parts):
+        pq.write_table(pa.table(part), tmp_path / f"{number}.parquet")
+    assert read(tmp_path) == {"key": [str(key)] * 2, "code": ["1", "2"], "x": [1, 2.5], "note": [None, "a"]}
+
+
+def test_periods_in_parquet_are_dates_in_a_process_that_has_not_seen_any(tmp_path):
+    pd.DataFrame({"month": pd.period_range("2012-01", periods=2, freq="M")}).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    script = """
+import pathlib, sys
+from ridgewise.cli.reading.table import FileOptions, open_table
+with open_table(pathlib.Path(sys.argv[1]), FileOptions()) as file:
+    print(file.parse(file.cells(["month"]), {})[0][0][1])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.parquet"], text=True)
+    assert printed.strip() == "2012-02-01 00:00:00"
+
+
 def test_parquet_keeps_its_types(tmp_path):
     table = pa.table(
         {
@@ -285,7 +413,7 @@ def test_parquet_keeps_its_types(tmp_path):
         }
     )
     pq.write_table(table.append_column("__index_level_0__", [[5, 6]]), tmp_path / "a[1].parquet")
-    assert read(tmp_path / "a[1].parquet") == table.to_pydict()
+    assert read(tmp_path / "a[1].parquet") == table.to_pydict() | {"flag": ["true", None]}
 
 
 def test_a_parquet_folder_is_read_in_natural_order(tmp_path):
@@ -302,13 +430,13 @@ def test_a_parquet_folder_is_read_in_natural_order(tmp_path):
 def test_later_files_are_read_as_the_training_kinds(saved):
     readings = {"code": Reading("category"), "day": Reading("datetime"), "size": Reading("number", unit="kg")}
     path = saved("size,day,code\n3,01/02/2024,100\n")
-    assert stream(path, readings, Dialect(conventions=["dmy"])) == [
+    assert stream(path, readings | {"day": Reading("datetime", convention="dmy")}) == [
         {"code": ["100"], "day": [datetime(2024, 2, 1)], "size": [3]}
     ]
     with pytest.raises(ValueError, match="--date-order"):
         stream(path, readings)
     with pytest.raises(ValueError, match="--decimal"):
-        stream(saved("a;b\n1.234;x\n"), {"a": Reading("number")}, Dialect(conventions=["."]))
+        stream(saved("a;b\n1.234;x\n"), {"a": Reading("number", convention=".")})
 
 
 def test_rows_without_values_keep_their_place(saved):

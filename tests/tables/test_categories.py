@@ -43,7 +43,10 @@ def test_rare_levels_are_pooled_and_unseen_ones_are_average():
         ([True, False], ["TRUE", "no"]),
         (pa.array([1, 20]).dictionary_encode(), ["01", "20.0"]),
         (pa.array([1, 10**12]).dictionary_encode(), [1.0, 1e12]),
-        (["EU", "NA"], ["EU", None]),
+        (["Gravel", "NA"], ["Gravel", None]),
+        (["Gravel", None], ["Gravel", "NA"]),
+        (["038", "250.0"], ["38", "250"]),
+        (["Köln", "Oslo"], ["Ko\N{COMBINING DIAERESIS}ln", "Oslo"]),
         (["EU", None], ["EU", "N/A"]),
     ],
 )

@@ -23,7 +23,7 @@ IDENTIFIERS = {
     "none": lambda source: {},
     "fresh text": lambda source: {"key": [f"k{row}" for row in range(len(source))]},
     "fresh number": lambda source: {"customer_id": 7 * np.arange(len(source))},
-    "counter": lambda source: {"No": np.arange(len(source))},
+    "counter": lambda source: {"dose": np.arange(len(source))},
     "copied text": lambda source: {"key": [f"k{row}" for row in source]},
 }
 

@@ -135,7 +135,7 @@ def test_less_common_types():
     binned = pd.DataFrame(
         {"bin": pd.cut([1, 5, 9, 9], 3), "month": pd.period_range("2020-01", periods=4, freq="M")}
     )
-    assert [record.kind for record in TableEncoder().fit(binned).columns_] == ["category", "category"]
+    assert [record.kind for record in TableEncoder().fit(binned).columns_] == ["category", "datetime"]
 
 
 @pytest.mark.parametrize(

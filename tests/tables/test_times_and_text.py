@@ -84,11 +84,8 @@ def test_text_that_is_all_numbers_is_numbers():
     ("values", "named"),
     [
         (["kg", "1", "2", "3", "4"], "'kg'"),
-        (["1,5", "2,25", "3"], "'1,5'"),
-        (["1,200.50", "7"], "'1,200.50'"),
-        (["$5", "$7"], r"'\$5'"),
-        (["5%", "7%"], "'5%'"),
-        ([f"{weight} kg" for weight in range(40)], "'0 kg'"),
+        (["1,200", "7"], "'1,200' could be 1200.0 or 1.2"),
+        ([f"{length} m" for length in range(40)] + ["500 mm"], "'500 mm' is not a number in m"),
         (["03/04/2020", "05/06/2020"], "'03/04/2020'"),
         (["2020-01-01"] * 9 + ["soon"], "'soon'"),
         ([datetime.date(2020, 1, 1)] * 9 + [5], "'5'"),
@@ -98,13 +95,24 @@ def test_text_that_is_all_numbers_is_numbers():
     ],
 )
 def test_nearly_numbers_or_dates_are_never_categories(values, named):
-    with pytest.raises(ValueError, match=f"Column 'c' holds .*{named}"):
+    with pytest.raises(ValueError, match=f"Column 'c', data row .*{named}"):
         encode(values)
 
 
-@pytest.mark.parametrize("values", [["1.2.3", "1.2.4"], ["36 months", "60 months"], ["1", "2", "many"]])
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["1.2.3", "1.2.4"],
+        ["1 year", "2 years", "10+ years"],
+        ["1", "2", "many"] * 2,
+        ["2011-12", "2012-13"],
+        ["May", "June"],
+        [f"{row}{seat}" for row in range(1, 19) for seat in "AB"] * 2,
+        [f"PC {ticket}" if ticket % 4 == 0 else f"{ticket}" for ticket in range(100, 160)] * 2,
+    ],
+)
 def test_text_that_only_resembles_numbers_is_categories(values):
-    assert TableEncoder().fit(pa.table({"c": values})).columns_[0].kind == "category"
+    assert TableEncoder().fit(pa.table({"c": values})).columns_[0].reading.kind == "category"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ _SUM_ROUNDING = 1e-13
 # A difference of large numbers has few values, which end in a binary digit that no one would measure to:
 # one below the first of these, or below the second if that is also far below the value itself.
 _FEW_ROUNDINGS, _TINY_DIGIT, _SMALL_DIGIT, _SINGLE_ROUNDING = 64, 2.0**-26, 2.0**-12, 1e-5
+# What is left of zero has lost most of its digits: it is at most this many times its last one.
+_CANCELLED = 2.0**20
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ def only_rounding(distinct: np.ndarray) -> bool:
     fractions, exponents = np.frexp(distinct)
     mantissas = np.ldexp(fractions, 53).astype(np.int64)
     last_digits = np.ldexp((mantissas & -mantissas).astype(np.float64), exponents - 53)
+    if size <= _TINY_DIGIT and size <= _CANCELLED * last_digits[distinct != 0].min():
+        return True
     limit = _SMALL_DIGIT if half_span <= _SINGLE_ROUNDING * size else _TINY_DIGIT
     return bool(half_span <= 8 * last_digits[last_digits <= limit].max(initial=0))
 

@@ -35,7 +35,9 @@ class Ranked:
     @classmethod
     def of_numbers(cls, values: np.ndarray) -> Self:
         """Missing values are NaN, and share a rank."""
-        distinct, codes = np.unique(values, return_inverse=True)
+        # NaN would keep NumPy from its fastest sort.
+        distinct, codes = np.unique(np.where(np.isnan(values), np.inf, values), return_inverse=True)
+        distinct[np.isinf(distinct)] = np.nan
         gaps = np.diff(distinct[~np.isnan(distinct)] / 2)  # halved, so that no difference overflows
         gaps = gaps[gaps > 0]
         recurrence = gaps.min() / np.quantile(gaps, 0.5, method="lower") if len(gaps) else 1.0

@@ -17,7 +17,7 @@ _MOST_OUTPUTS = 24
 # and the kernel weighs them. Several outputs give it columns enough.
 _RIDGES, _RIDGE_OF_MANY = (0.4, 4.0), (1.0,)
 # Beside the scores, the main directions of the terms let the kernel find what is not a sum of them.
-_DIRECTIONS, _DIRECTIONS_VARIANCE = 4, 0.25
+_DIRECTIONS, _DIRECTIONS_VARIANCE = 12, 0.25
 _DIRECTIONS_WITHOUT_TARGETS = 16
 # The rows that teach have about this many bytes at most, which bounds time and memory.
 _MOST_BYTES = {"words and pieces": 1e7, "words": 4e7, "sparse": 3e8}
@@ -88,7 +88,9 @@ class TargetScores:
         left = self._unexplained(rows)
         scores = self._unscaled[:, -left.shape[1] :]
         products = self.weights[rows, None] * left * scores
-        return float(np.max(products.sum(axis=0) / (np.linalg.norm(products, axis=0) + 1e-300)))
+        # Each pair of rows counts twice, since each helps to score the other.
+        errors = np.sqrt(2) * np.linalg.norm(products, axis=0)
+        return float(np.max(products.sum(axis=0) / (errors + 1e-300)))
 
     @cached_property
     def cross_fitted(self) -> np.ndarray:

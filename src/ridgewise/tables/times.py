@@ -62,6 +62,11 @@ def find_cycles(clock: np.ndarray, form: str) -> list[str]:
 
 def cycle_features(clock: np.ndarray, cycles: list[str]) -> np.ndarray:
     """Sine and cosine of each cycle, (n, 2 * cycles); zeros where the value is missing."""
+    if not cycles:
+        return np.empty((len(clock), 0))
+    # Many rows share a day or an hour.
+    moments = pa.array(clock).dictionary_encode()
     periods = np.array([PERIODS[cycle] for cycle in cycles])
-    angles = 2 * np.pi * (clock[:, None] % periods / periods)
-    return np.nan_to_num(np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(clock), -1))
+    angles = 2 * np.pi * (moments.dictionary.to_numpy()[:, None] % periods / periods)
+    waves = np.nan_to_num(np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(angles), -1))
+    return waves.take(moments.indices.to_numpy(), axis=0)

@@ -11,6 +11,7 @@ from ridgewise.tables.roles import FEWEST_ROWS
 
 # Terms are hashed, so a model needs no vocabulary. Words come before this position, and pieces after it.
 WORD_TERMS = 2**22
+_HASHING = {"n_features": WORD_TERMS, "alternate_sign": False}
 _LONGEST_TEXT = 100_000
 _SAMPLE = 500
 # Scripts without spaces have about a word to each character or two.
@@ -53,18 +54,25 @@ def count_terms(cells: pa.Array, pieces: bool) -> sparse.csr_array:
     distinct, rows = np.unique(cells.indices.fill_null(-1).to_numpy(), return_inverse=True)
     texts = cells.dictionary.take(pa.array(distinct, mask=distinct < 0)).to_pylist()
     texts = [(text or "")[:_LONGEST_TEXT] for text in texts]
-    options = {"n_features": WORD_TERMS, "alternate_sign": False}
-    words = HashingVectorizer(token_pattern=_TOKEN, ngram_range=(1, 2), norm=None, **options).transform(texts)
-    others = FeatureHasher(input_type="string", **options).transform([] if text else [""] for text in texts)
-    if pieces:
-        # Each distinct word is cut up once, which is many times faster than cutting up each text.
-        vocabulary: dict[str, int] = {}
-        split = [[vocabulary.setdefault(word, len(vocabulary)) for word in text.split()] for text in texts]
-        starts = np.cumsum([0, *map(len, split)])
-        if vocabulary:
-            uses = sparse.csr_array((np.ones(starts[-1]), [word for own in split for word in own], starts))
-            cutter = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), norm=None, **options)
-            others = others + uses @ cutter.transform(list(vocabulary))
+    words = HashingVectorizer(token_pattern=_TOKEN, ngram_range=(1, 2), norm=None, **_HASHING).transform(
+        texts
+    )
+    others = FeatureHasher(input_type="string", **_HASHING).transform([] if text else [""] for text in texts)
+    if pieces and any(texts):
+        others = others + _count_pieces(texts)
     counts = sparse.csr_array(sparse.hstack([words, others], format="csr"))
-    counts.sort_indices()
     return counts[rows]
+
+
+def _count_pieces(texts: list[str]) -> sparse.csr_array:
+    """Each distinct word is cut up once, which is many times faster than cutting up each text."""
+    from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+
+    splitter = CountVectorizer(analyzer=str.split)
+    uses = splitter.fit_transform(texts)
+    cutter = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), norm=None, **_HASHING)
+    cut = cutter.transform(splitter.get_feature_names_out())
+    # A product takes time for each column, so it gets only those that occur.
+    terms, slots = np.unique(cut.indices, return_inverse=True)
+    counts = sparse.csr_array(uses @ sparse.csr_array((cut.data, slots, cut.indptr))).sorted_indices()
+    return sparse.csr_array((counts.data, terms[counts.indices], counts.indptr), (len(texts), WORD_TERMS))

@@ -12,7 +12,8 @@ from .layout import HEAD_LINES, Layout
 from .options import FileOptions
 
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
-# A number or a date, but not a unit such as 1/s.
+# Not the digits of a unit, such as m2 or 1/s.
+_HAS_NUMBER = re.compile(r"^\W*\d(?!/\D)|\d{3}")
 _VALUE = r"^\s*[-+($€£]*[.,]?\d[-+\d.,:/ eETZ%)]*$"
 
 
@@ -60,7 +61,7 @@ def without_units(batches: Iterator[pa.Table], names: list[str], options: FileOp
 
 def _refuse_units(head: pa.Table, names: list[str], options: FileOptions) -> None:
     """A row of units has no number, and has words above columns of numbers."""
-    if len(head) < 2 or any(re.match(_VALUE, column[0].as_py() or "") for column in head.columns):
+    if len(head) < 2 or any(_HAS_NUMBER.search(column[0].as_py() or "") for column in head.columns):
         return
     gaps = (*spellings.MISSING, *spellings.MISSING_UNLESS_TEXT, *options.missing)
     for name, column in zip(names, head.columns, strict=True):

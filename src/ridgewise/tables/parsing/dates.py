@@ -24,11 +24,13 @@ _CLOCK = r"\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
 _OFFSET = r" ?(?:z|utc|gmt|(?:utc|gmt)?(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)$"
 _IN_DIGITS = r"^(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d|\d\d?\. ?\d\d?\. ?\d{4})"
 _DATE_SHAPE = rf"(?i){_IN_DIGITS}|^\d{{4}}-[qw]\d|^(\d\d?[-./ ]+)?{_MONTH}[-./ ]+\d"
-_COULD_BE_DATE = rf"(?i)^.{{0,24}}(\d[-/.mqw]\d|{_MONTH}|[qw]\d)"
+_COULD_BE_DATE = rf"(?i)^.{{0,24}}(\d[-/.mqtw]\d|{_MONTH}|[qw]\d)"
 # Rarer spellings, as those that the formats above cover. They apply in this order.
 _REWRITES = (
     (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", ""),
     (_MONTH + _MONTH_END, r"\1"),
+    (rf"{_MONTH}\. ?", r"\1 "),
+    (rf"^{_YEAR}(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3 \4:\5:\6"),
     (r"(\d)(?:st|nd|rd|th)\b(?: of)?|,? at\b", r"\1"),
     (rf"^(\d\d?){_MONTH}(\d{{4}}|\d\d)(?::|\b)", r"\1 \2 \3 "),
     (rf"^({_MONTH} +\d\d?) (\d?{_CLOCK}) (\d{{4}})$", r"\1 \4 \3"),
@@ -40,6 +42,7 @@ _REWRITES = (
     (rf"^(\d\d?)[-/]{_YEAR}$", r"\2-\1-01"),
     (rf"^{_YEAR}[-/ ]?q([1-4])$", r"\1-Q\2"),
     (rf"^(?:q([1-4])|([1-4])q)[-/ ]?{_YEAR}$", r"\3-Q\1\2"),
+    (r"^q([1-4])[-/ ']+(\d\d)$", r"20\2-Q\1"),
     (rf"^w(\d\d?)[-/ ]{_YEAR}$", r"\2-W\1"),
     (rf"^{_YEAR}[-/ ]?w(\d\d)-?([1-7])$", r"\1-W\2-\3"),
     (rf"^{_YEAR}[-/ ]?w(\d\d?)$", r"\1-W\2-1"),

@@ -1,5 +1,7 @@
 """What a training column holds."""
 
+import string
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -21,6 +23,7 @@ _NEARLY_ALL = 0.8
 _MANY_LEVELS = 20
 # Measurements come in a few units at most. More endings than this are those of seats or streets.
 _FEW_UNITS = 3
+_MAGNITUDES = set("KMBGT")
 
 
 def infer(cells: pa.Array, hints: Hints, kind: str | None = None) -> Reading:
@@ -115,6 +118,9 @@ def _usual_unit(distinct: pa.Array) -> str:
     with_unit = spellings.without(units, [""]).drop_null()
     if len(with_unit) < 2 or _share("number", numbers.drop_null()) < _NEARLY_ALL:
         return ""
+    endings = set(with_unit.to_pylist())
+    if len(endings) > 1 and endings <= set(string.ascii_uppercase) and not endings <= _MAGNITUDES:
+        return ""  # seats or flats: 12A, 12B
     counts = sorted(spellings.unit_keys(with_unit).value_counts().field("counts").to_pylist(), reverse=True)
     bare = len(units) - units.null_count - len(with_unit)
     if len(distinct) > _MANY_LEVELS:
