@@ -358,6 +358,9 @@ def test_linked_partitions_are_read_once_and_keep_their_codes(tmp_path):
     (tmp_path / "table/site=New%20York").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "table/site=007/latest.parquet").symlink_to(tmp_path / "table/site=007/part.parquet")
     assert read(tmp_path / "table") == {"x": [1, 2, 3], "site": ["007", "New York", None]}
+    (tmp_path / "table/site=lost").symlink_to(tmp_path / "absent")
+    with pytest.raises(ValueError, match="site=lost leads nowhere"):
+        read(tmp_path / "table")
 
 
 @pytest.mark.parametrize(

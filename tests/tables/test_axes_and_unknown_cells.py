@@ -27,13 +27,18 @@ DATES = np.datetime64("2024-01-01") + ROWS
         ("day", ROWS % 31 + 1, None),
         ("month", ROWS % 12 + 1, None),
         ("time", NOISE, None),
+        ("T", np.random.default_rng(0).normal(20, 4, 1200).round(), None),
+        ("no2", ROWS + 1, "counter"),
         ("dose", ROWS + 1, "counter"),
         ("dose", ROWS % 20, None),
         ("id", ROWS, None),
     ],
 )
 def test_axis(name, values, axis):
-    assert TableEncoder().fit(pa.table({name: values, "x": NOISE})).columns_[0].axis == axis
+    assert (
+        TableEncoder().fit(pa.table({name: values, "x": np.resize(NOISE, len(values))})).columns_[0].axis
+        == axis
+    )
 
 
 def test_unnamed_columns_are_inputs_and_no_axes():

@@ -113,6 +113,12 @@ def test_pandas_periods_are_dates(frequency):
     assert_array_equal(*encoded)
 
 
+def test_each_column_keeps_its_own_order_of_day_and_month():
+    training = pa.table({"paris": ["31/01/2024", "28/02/2024"], "boston": ["01/31/2024", "02/28/2024"]})
+    new = pa.table({"paris": ["30/01/2024"], "boston": ["01/02/2024"]})
+    assert TableEncoder().fit(training).encoding_.parse(new, [0, 1])[1].to_pylist() == [datetime(2024, 1, 2)]
+
+
 def test_training_shows_the_century_of_a_short_year():
     assert later([date(1940, 1, 1), date(2001, 1, 1)], ["03/14/52", "03/14/03"]) == [
         datetime(1952, 3, 14),

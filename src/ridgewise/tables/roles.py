@@ -17,11 +17,15 @@ _EARLIEST_YEAR, _LATEST_YEAR = 1500, 2200
 _NAMELESS = re.compile(
     r"|unnamed: [\d.]+|__index_level_\d+__|__null_dask_index__|level_0|\.\.\.1|_duplicated_0"
 )
-_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]|[#№]")
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[ _.-])?id|index|idx|(row|serial)[ _.-]?(id|idx|index|no\.?|nr|num|number|names?|)|[#№])"
+    r"|.*[a-z]I[dD]"
+)
+# These may also name a measurement, so they need values that count the rows. The words are joined.
 _ROW_NUMBER = re.compile(
-    r"(row|line|record|rec|obs|observation|entry|serial|s|sr|sl|seq|sequence|case|sample|item|lfd|)"
-    r"(no|nr|num|number|id|idx|index)"
-    r"|row(names?|count|counter)?|rn|sn|serial|seq|obs|observation|record|line|counter"
+    r"(line|record|rec|obs|observation|entry|s|sr|sl|seq|sequence|case|sample|item|lfd|)"
+    r"(no|nr|num|number|idx|index)"
+    r"|row(count|counter)|rn|sn|seq|obs|observation|record|line|counter"
 )
 _NUMBER_WORDS = {"no", "nr", "num", "number", "n", "index", "idx", "id", "count", "counter"}
 _YEAR_WORDS = {"year", "yr", "yyyy", "fy", "jahr", "année", "annee", "año", "ano", "anno"}
@@ -35,22 +39,23 @@ _TIME_WORDS = {
 
 def words_of(name: str) -> list[str]:
     """A name's words in lower case, however they are joined: "rowNumber", "row_number", "Row number"."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def is_index(name: str, values: np.ndarray, declared: bool | None) -> bool:
     """Whether numbers, all present, only label the rows. `declared` stands in for what the name says."""
-    nameless = _NAMELESS.fullmatch(name.strip().lower()) if declared is None else declared
-    named = declared is None and (
-        _IDENTIFIER.fullmatch(name.strip()) or _ROW_NUMBER.fullmatch("".join(words_of(name)))
-    )
-    if not (nameless or named) or (values != np.round(values)).any():
-        return False
-    distinct = len(np.unique(values))
-    if nameless:
+    name = name.strip()
+    if declared or (declared is None and _NAMELESS.fullmatch(name.lower())):
         # The index starts again in each partition, and in each of the frames that were joined.
-        return distinct >= min(FEWEST_ROWS, len(values))
-    return distinct == len(values) >= FEWEST_ROWS
+        return _are_whole(values) and len(np.unique(values)) >= min(FEWEST_ROWS, len(values))
+    if declared is None and _IDENTIFIER.fullmatch(name):
+        return _are_whole(values) and len(np.unique(values)) == len(values) >= FEWEST_ROWS
+    return declared is None and bool(_ROW_NUMBER.fullmatch("".join(words_of(name)))) and _counts_rows(values)
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    # The first few nearly always settle it.
+    return all((part == np.round(part)).all() for part in (values[:FEWEST_ROWS], values))
 
 
 def find_axis(name: str, values: np.ndarray) -> str | None:
@@ -71,7 +76,7 @@ def find_axis(name: str, values: np.ndarray) -> str | None:
 def _counts_rows(values: np.ndarray) -> bool:
     """Whether whole numbers differ in every row, and lie too close together for that to be chance."""
     rows = len(values)
-    if rows < FEWEST_ROWS or (values != np.round(values)).any():
+    if rows < FEWEST_ROWS or not _are_whole(values):
         return False
     half_span = values.max() / 2 - values.min() / 2  # halved, so that the difference cannot overflow
     close = half_span < max(rows, rows**2 / (4 * _REPEATS_BY_CHANCE))
@@ -80,8 +85,11 @@ def _counts_rows(values: np.ndarray) -> bool:
 
 def _counts_steps(values: np.ndarray, cycle: int) -> bool:
     """Whether most values are one step apart. Several rows may share one, as in a panel."""
-    steps = np.unique(values / 2)
+    steps, rows = np.unique(values / 2, return_counts=True)
     if len(steps) < FEWEST_ROWS or (len(steps) < len(values) and cycle and steps[-1] <= cycle / 2):
+        return False
+    # Whole minutes or degrees also lie a step apart, but thin out toward their ends.
+    if np.quantile(rows, 0.1) < np.median(rows) / 4:
         return False
     gaps = np.diff(steps)
     return bool(np.isclose(gaps, gaps.min(), rtol=1e-3, atol=0).mean() >= 0.75)

@@ -16,7 +16,7 @@ import pyarrow as pa
 from ridgewise.extras import require
 
 # Such tables keep deleted and outdated rows in their files, and only their log says which those are.
-_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "*.metadata.json": "Iceberg"}
+_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 def is_parquet(path: Path) -> bool:
@@ -140,6 +140,7 @@ def _parts(path: Path) -> list[Part]:
         for info in fs.LocalFileSystem().get_file_info(fs.FileSelector(str(path), recursive=True))
     ]
     _refuse_logs(path, entries)
+    _refuse_broken_links([path, *filter(Path.is_dir, entries)])
     files = [
         file
         for file in entries
@@ -159,6 +160,14 @@ def _parts(path: Path) -> list[Part]:
         # A link to a file that is in the folder anyway adds no rows.
         parts.setdefault((file.resolve(), *keys.items()), Part(file, keys))
     return list(parts.values())
+
+
+def _refuse_broken_links(folders: list[Path]) -> None:
+    """Arrow passes over them, and their rows would be lost without a word."""
+    for folder in folders:
+        for entry in folder.iterdir():
+            if not (entry.name.startswith(("_", ".")) or entry.exists()):
+                raise ValueError(f"The link {entry} leads nowhere. Mend it, or delete it.")
 
 
 def _refuse_logs(folder: Path, entries: list[Path]) -> None:

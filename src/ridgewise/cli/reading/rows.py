@@ -13,7 +13,7 @@ from .options import FileOptions
 
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 # Not the digits of a unit, such as m2 or 1/s.
-_HAS_NUMBER = re.compile(r"^\W*\d(?!/\D)|\d{3}")
+_HAS_NUMBER = re.compile(r"^\W*\d(?!/\D)|\d{3}|^\W*inf(inity)?$", re.IGNORECASE)
 _VALUE = r"^\s*[-+($€£]*[.,]?\d[-+\d.,:/ eETZ%)]*$"
 
 

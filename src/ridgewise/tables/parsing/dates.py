@@ -19,7 +19,7 @@ _NAMED_MONTHS = ("%d %b %y", "%d %b %Y", "%b %d %Y", "%b %d %y", "%b %Y")
 
 _YEAR = r"(1[5-9]\d\d|2[01]\d\d)"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_MONTH_END = r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)"
+_MONTH_END = r"(?:uary|ruary|tember|ember|ober|ust|ch|il|e|y|t)"
 _CLOCK = r"\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
 _OFFSET = r" ?(?:z|utc|gmt|(?:utc|gmt)?(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)$"
 _IN_DIGITS = r"^(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d|\d\d?\. ?\d\d?\. ?\d{4})"

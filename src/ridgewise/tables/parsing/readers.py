@@ -35,7 +35,13 @@ class TableReader:
         for column, own in zip(self.columns, cells, strict=True):
             column.feed(own)
         settled = self.settled
-        return [column.values(settled) for column in self.columns]
+        # A column that has left the convention of training says that this table is written another way.
+        changed = {
+            column.conventions[0]
+            for column in self.columns
+            if len(column.conventions) == 1 and column.conventions != [column.reading.convention]
+        }
+        return [column.values(changed, [column.reading.convention], settled) for column in self.columns]
 
     @property
     def settled(self) -> set[str]:
@@ -77,6 +83,7 @@ class _ColumnReader:
     def feed(self, cells: pa.Array | pa.ChunkedArray) -> None:
         """Parse a batch under each convention that is still possible."""
         kind = self.reading.kind
+        # A period that was stored as its number in training stays that number.
         if kind == "number" and self.reading.literal and hasattr(cells.type, "storage_type"):
             cells = cells.cast(cells.type.storage_type)
         self._cells = cells = plain(cells, self.name)
@@ -94,23 +101,24 @@ class _ColumnReader:
             self._values = self._cast(cells) or self._parse(cells)
             self.conventions = list(self._values)
 
-    def values(self, settled: Collection[str]) -> pa.Array:
-        """The last batch. Where conventions disagree, other columns decide, or else the training table."""
+    def values(self, *preferences: Collection[str]) -> pa.Array:
+        """The last batch. Where conventions disagree, the first preference that singles one out decides."""
         first, *others = map(self._cleaned, self._values.values())
         different = next((values for values in others if not values.equals(first)), None)
         if different is None:
             return self._dated(first)
         usual = self._hints.point_is_usual and not anywhere(pc.match_substring(self._text, ","))
-        for preferred in (settled, [self.reading.convention], ["."] if usual else []):
+        for preferred in (*preferences, ["."] if usual else []):
             if len(chosen := [each for each in self._values if each in preferred]) == 1:
                 self.conventions = chosen
                 return self._dated(self._cleaned(self._values[chosen[0]]))
-        index = pc.index(pc.not_equal(first, different).fill_null(False), True).as_py()
-        index = max(index, 0)
+        floats = self.reading.kind == "number"
+        one, other = (each.cast(pa.float64(), safe=False) if floats else each for each in (first, different))
+        index = max(pc.index(pc.not_equal(one, other), True).as_py(), 0)
         raise AmbiguousCell.of(
             f"{self._cell(index)} could be {first[index].as_py()} or {different[index].as_py()}.",
             "Convert the column to numbers, or write them like 1234.5."
-            if self.reading.kind == "number"
+            if floats
             else "Convert the column to dates, or write them like 2024-01-31.",
             conventions=list(self._values),
         )
