@@ -111,14 +111,20 @@ def _arrange(
     columns = [column for column in ranked if column is not None]
     # A matrix product would not promise equal sums for equal rows.
     values = (Y / (np.abs(Y).max(axis=0) + 1e-300) * np.linspace(1, 2, Y.shape[1]) ** np.pi).sum(axis=1)
-    target = Ranked.of_numbers(values)
     inputs = row_hashes((column.codes for column in columns), rows)
+    # Most large tables are settled by a sort: no two rows agree, even without the columns that count them.
+    measured = [column.codes for column in columns if not column.serial]
+    keys = inputs if len(measured) == len(columns) else row_hashes(measured, rows)
+    if np.diff(np.sort(keys)).all():
+        order = np.argsort(inputs) if times is None else np.lexsort([inputs, times])
+        return order, np.arange(rows), np.arange(rows), None if groups is None else groups[order]
+    target = Ranked.of_numbers(values)
 
     # Targets only break ties, so that a row's target has no say in which rows it is validated with.
     order = np.argsort(inputs)
     if times is not None or not np.diff(inputs[order]).all():
-        keys = [weights, groups, row_hashes([inputs, target.codes], rows), inputs, times]
-        order = np.lexsort([key for key in keys if key is not None])
+        ties = [weights, groups, row_hashes([inputs, target.codes], rows), inputs, times]
+        order = np.lexsort([key for key in ties if key is not None])
 
     copy_of = find_copies(columns, target, values)
     if copy_of.max() + 1 == rows:
@@ -137,6 +143,8 @@ def _arrange(
 
 def _by_first_row(codes: np.ndarray) -> np.ndarray:
     """The same classes, numbered in the order in which they first occur."""
+    if (np.diff(codes) > 0).all():
+        return np.arange(len(codes))
     _, first, dense = np.unique(codes, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[dense]
 

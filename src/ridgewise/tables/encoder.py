@@ -50,6 +50,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ) -> np.ndarray:
         """Fit, and encode the training rows as (n, features)."""
         table = Table.of(X)
+        # Parsed once for both uses, unless some rows may have no say in how.
+        table = table.parsed() if sample_weight is None else table
         learned, position = self._learn(table, y, sample_weight, groups, ordered)
         encoded = self.adopt(learned.encoding).encoding_.transform(table)
         counted = np.flatnonzero(position >= 0)
