@@ -19,9 +19,8 @@ from ridgewise.auto.sources import (
 )
 from ridgewise.auto.splits import cv_within
 from ridgewise.auto.stream_encoding import StreamEncoding, input_keys
-from ridgewise.auto.targets import MOST_CLASSES
 from ridgewise.auto.trials import Trial
-from ridgewise.checks import checked_labels, checked_targets
+from ridgewise.checks import MOST_CLASSES, checked_labels, checked_targets
 from ridgewise.distributed.data import LazyData, by_block
 from ridgewise.distributed.rows import LazyRows, solve_lazily
 from ridgewise.engines import Engine

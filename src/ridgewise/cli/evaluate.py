@@ -9,9 +9,9 @@ from sklearn.base import is_classifier
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from ridgewise.tables.categories import find_levels, match_levels
+from ridgewise.tables.parsing.reading import Reading
 
 from .fit import target_values, weight_values
-from .reading.columns import Reading
 from .reading.options import FileOptions
 from .schema import open_for, with_target
 from .summary import rows_phrase

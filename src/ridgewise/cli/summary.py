@@ -38,8 +38,7 @@ def describe(model: Any) -> dict[str, Any]:
             {
                 "name": column.name,
                 "kind": column.kind,
-                "description": column.description
-                + (f"; in {unit}" if (unit := schema.readings[column.name].unit) else ""),
+                "description": column.description,
                 "importance": float(importance),
             }
             for column, importance in zip(

@@ -71,6 +71,7 @@ class AutoEstimator(Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -112,7 +113,7 @@ class AutoEstimator(Estimator):
             "held_out_": fit.held_out,
             "target_names_": fit.targets.names,
             "classes_": ... if fit.targets.classes is None else fit.targets.classes,
-            "n_features_in_": len(encoding.columns),
+            "n_features_in_": encoding.input_width,
             "feature_names_in_": encoding.input_names if encoding.named else ...,
         }
 

@@ -8,7 +8,7 @@ import numpy as np
 from ridgewise.engines import Engine
 from ridgewise.saving.parameters import construct
 from ridgewise.saving.schema import Saved, build
-from ridgewise.saving.table_nodes import encoding_of_version_1
+from ridgewise.saving.table_nodes import encoding_of_version_1, schema_of_version_1
 from ridgewise.saving.tree import read_tree
 from ridgewise.uncertainty.bounds import centring_size
 
@@ -113,7 +113,7 @@ def _auto_fit(state: State) -> Any:
         "seed": encoder["random_state"],
         "ordered": state["_ordered"],
         "digest": None,
-        "table_schema": state.get("table_schema_"),
+        "table_schema": schema_of_version_1(state.get("table_schema_")),
     }
     return build("auto_fit", fields)
 
