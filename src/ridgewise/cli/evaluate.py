@@ -15,7 +15,7 @@ from ridgewise.tuning.losses import softmax
 
 from .fit import target_values, weight_values
 from .novelty import Tally, novelty_of
-from .reading.columns import Reading
+from ridgewise.tables.parsing.reading import Reading
 from .reading.options import FileOptions
 from .schema import open_for, with_target
 from .summary import by_class_facts, by_class_section, rows_phrase

@@ -54,20 +54,15 @@ class DistinctRows:
         counted = np.flatnonzero(weights)
         codes = None if groups is None else group_codes(groups, len(table))[counted]
         times = None if moments is None else np.unique(moments[counted], return_inverse=True)[1]
-        order, row_of, copy_of, codes = _arrange(
-            table if len(counted) == len(table) else table.take(counted),
-            Y[counted],
-            weights[counted],
-            codes,
-            times,
-        )
+        parsed = (table if len(counted) == len(table) else table.take(counted)).parsed()
+        order, row_of, copy_of, codes = _arrange(parsed, Y[counted], weights[counted], codes, times)
         given = counted[order]
         first = np.unique(row_of, return_index=True)[1]
         origin = given[first]
         position = np.full(len(table), -1)
         position[given] = row_of
         return cls(
-            table=table.take(origin),
+            table=parsed.take(order[first]),
             Y=mean_by(row_of, Y[given], weights[given]),
             weights=np.bincount(row_of, weights[given]),
             counts=np.bincount(row_of),
@@ -110,18 +105,26 @@ def _arrange(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
     """The canonical order and, in that order, each row's merged row, its set of copies and its group."""
     rows = len(table)
-    ranked = (rank_column(table.column(index), table.name(index)) for index in range(len(table.labels)))
+    ranked = (
+        rank_column(table.column(index), name, table.reading(index)) for index, name in enumerate(table.names)
+    )
     columns = [column for column in ranked if column is not None]
     # A matrix product would not promise equal sums for equal rows.
     values = (Y / (np.abs(Y).max(axis=0) + 1e-300) * np.linspace(1, 2, Y.shape[1]) ** np.pi).sum(axis=1)
-    target = Ranked.of_numbers(values)
     inputs = row_hashes((column.codes for column in columns), rows)
+    # Most large tables are settled by a sort: no two rows agree, even without the columns that count them.
+    measured = [column.codes for column in columns if not column.serial]
+    keys = inputs if len(measured) == len(columns) else row_hashes(measured, rows)
+    if np.diff(np.sort(keys)).all():
+        order = np.argsort(inputs) if times is None else np.lexsort([inputs, times])
+        return order, np.arange(rows), np.arange(rows), None if groups is None else groups[order]
+    target = Ranked.of_numbers(values)
 
     # Targets only break ties, so that a row's target has no say in which rows it is validated with.
     order = np.argsort(inputs)
     if times is not None or not np.diff(inputs[order]).all():
-        keys = [weights, groups, row_hashes([inputs, target.codes], rows), inputs, times]
-        order = np.lexsort([key for key in keys if key is not None])
+        ties = [weights, groups, row_hashes([inputs, target.codes], rows), inputs, times]
+        order = np.lexsort([key for key in ties if key is not None])
 
     copy_of = find_copies(columns, target, values)
     if copy_of.max() + 1 == rows:
@@ -140,6 +143,8 @@ def _arrange(
 
 def _by_first_row(codes: np.ndarray) -> np.ndarray:
     """The same classes, numbered in the order in which they first occur."""
+    if (np.diff(codes) > 0).all():
+        return np.arange(len(codes))
     _, first, dense = np.unique(codes, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[dense]
 

@@ -4,8 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ridgewise.tables import text
-
 _DAY = 86400.0
 PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -20,14 +18,8 @@ def time_form(array: pa.Array) -> str | None:
     return "durations" if pa.types.is_duration(array.type) else None
 
 
-def read_seconds(array: pa.Array, name: str, form: str, zone: str | None) -> tuple[np.ndarray, np.ndarray]:
+def read_seconds(array: pa.Array, form: str, zone: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Seconds elapsed, and seconds as a clock in `zone` shows them; NaN where missing."""
-    if text.is_text(array) and form != "durations":
-        array = text.parse(array if zone else text.without_offset(array), form, name)
-    if time_form(array) != form:
-        if not pc.all(array.is_null(nan_is_null=True)).as_py():
-            raise ValueError(f"Column {name!r} held {form} in training, but now holds {array.type}.")
-        return np.full(len(array), np.nan), np.full(len(array), np.nan)
     if pa.types.is_date(array.type):
         array = array.cast(pa.timestamp("ms"))
     if form == "times":
@@ -70,6 +62,11 @@ def find_cycles(clock: np.ndarray, form: str) -> list[str]:
 
 def cycle_features(clock: np.ndarray, cycles: list[str]) -> np.ndarray:
     """Sine and cosine of each cycle, (n, 2 * cycles); zeros where the value is missing."""
+    if not cycles:
+        return np.empty((len(clock), 0))
+    # Many rows share a day or an hour.
+    moments = pa.array(clock).dictionary_encode()
     periods = np.array([PERIODS[cycle] for cycle in cycles])
-    angles = 2 * np.pi * (clock[:, None] % periods / periods)
-    return np.nan_to_num(np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(clock), -1))
+    angles = 2 * np.pi * (moments.dictionary.to_numpy()[:, None] % periods / periods)
+    waves = np.nan_to_num(np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(angles), -1))
+    return waves.take(moments.indices.to_numpy(), axis=0)
