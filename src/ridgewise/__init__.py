@@ -10,6 +10,7 @@ _HOMES = {
     "AutoKernelRidge": "auto_regressor",
     "AutoKernelRidgeClassifier": "auto_classifier",
     "KernelRidge": "kernel_ridge",
+    "KernelRidgeCV": "kernel_ridge_cv",
     "audit": "audit",
     "audit_gram": "gram",
     "load": "loading",

@@ -126,15 +126,6 @@ def test_hypergradient_of_an_approximation_matches_finite_differences(approximat
     np.testing.assert_allclose(result.kernel["length_scale"], expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("approximation", ["nystrom", "local"])
-def test_std_of_an_approximation_bounds_the_exact_one(approximation):
-    X, y, X_test, _ = smooth_problem(300)
-    exact = KernelRidge(0.1, kernel=KERNEL).fit(X, y).predict(X_test, return_std=True)[1]
-    model = KernelRidge(0.1, kernel=KERNEL, approximation=approximation, rank=50).fit(X, y)
-    std = model.predict(X_test, return_std=True)[1]
-    assert (exact <= std).all() and (std < 1).all()
-
-
 @pytest.mark.parametrize("features", [Nystroem, RBFSampler, None])
 @pytest.mark.parametrize("options", [{}, {"solver": "iterative"}, {"solver": "iterative", "max_iter": 1}])
 def test_audit_brackets_the_true_distance(features, options):

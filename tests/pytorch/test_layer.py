@@ -145,3 +145,19 @@ def test_bad_input_names_its_cause(changes, message):
 def test_examples_lower_the_test_loss(name):
     before, after = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))["main"]()
     assert after < 0.8 * before
+
+
+@pytest.mark.parametrize("alpha", [0.1, [0.1, 0.5]])
+def test_row_weights_and_their_gradient_match_the_estimator(alpha):
+    X, Y, X_val, Y_val = smooth_problem(30, outputs=2)
+    weights = torch.tensor(np.linspace(0.5, 2, 30) * (np.arange(30) % 7 != 2), requires_grad=True)
+    ridge = torch.tensor(alpha, dtype=torch.float64, requires_grad=True)
+    loss = (kernel_ridge(X, Y, X_val, Matern(), ridge, weights) - torch.tensor(Y_val)).square().mean() / 2
+    loss.backward()
+    model = KernelRidge(alpha, kernel=Matern()).fit(X, Y, weights.detach().numpy())
+    expected = model.hypergradient(X_val, Y_val)
+    assert loss.item() == pytest.approx(expected.loss)
+    np.testing.assert_allclose(weights.grad, expected.sample_weight, rtol=1e-6)
+    np.testing.assert_allclose(ridge.grad, expected.alpha, rtol=1e-6)
+    with pytest.raises(ValueError, match="sample_weight must be"):
+        kernel_ridge(X, Y, X_val, Matern(), ridge, -weights)

@@ -138,6 +138,16 @@ class Cholesky:
         self.engine.each(lambda i: self.whiten(root[self._spans[i]], i), range(len(self._spans)))
         return root
 
+    def inverse_diagonal(self) -> np.ndarray:
+        """The diagonal of `inv(L L')`, from one stripe of `inverse_root` at a time."""
+
+        def of_stripe(number: int) -> np.ndarray:
+            rows = self._spans[number]
+            root = self.whiten(np.eye(rows.stop - rows.start, self.size, rows.start, self.dtype), number)
+            return np.vecdot(root, root)
+
+        return np.concatenate(list(self.engine.map(of_stripe, range(len(self._spans)))))
+
     def inverse(self) -> np.ndarray:
         if len(self._stripes) == 1:
             upper = lapack.dpotri(self._stripes[0].T)[0]  # the factor's other triangle is zero

@@ -1,4 +1,4 @@
-"""Checks of the arguments that only `KernelRidge` takes."""
+"""Checks of the arguments that only `KernelRidge` and `KernelRidgeCV` take."""
 
 from typing import Any
 
@@ -28,6 +28,13 @@ def alpha_by_output(given: Any, outputs: int) -> np.ndarray:
     if not (np.isfinite(alpha) & (alpha >= 0)).all():
         raise ValueError(f"alpha must be finite and not negative, but it is {given!r}.")
     return np.full(outputs, alpha)
+
+
+def checked_candidates(given: Any) -> np.ndarray:
+    alphas = np.array(given, np.float64, ndmin=1)
+    if alphas.ndim != 1 or not len(alphas) or not (np.isfinite(alphas) & (alphas > 0)).all():
+        raise ValueError(f"alphas must list one or more finite, positive numbers, but it is {given!r}.")
+    return alphas
 
 
 def checked_diagonal(diagonal: Any, rows: int, precomputed: bool) -> np.ndarray | None:

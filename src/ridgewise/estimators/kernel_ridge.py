@@ -6,25 +6,26 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ridgewise.checks import checked_seed, checked_targets, checked_weights
 from ridgewise.distributed import is_lazy
 from ridgewise.engines import Engine
 from ridgewise.engines.operator import add_parameters
-from ridgewise.engines.sparse import canonical
-from ridgewise.estimators import arguments
-from ridgewise.estimators.common import Estimator
-from ridgewise.estimators.named_kernels import NAMES, Translation, in_user_terms, translate
+from ridgewise.estimators import arguments, process
+from ridgewise.estimators.fixed import FixedEstimator
+from ridgewise.estimators.named_kernels import Translation, in_user_terms, translate
+from ridgewise.kernels import Kernel
 from ridgewise.kernels.base import Parameters
 from ridgewise.models.fixed import FixedFit
-from ridgewise.models.solving import Recipe, Solved, solve
+from ridgewise.models.solving import Recipe, solve
+from ridgewise.models.updating import extended, require_updatable, update
 from ridgewise.solvers.exact import Method
 from ridgewise.solvers.problem import ridges
-from ridgewise.tuning.hypergradients import ALPHA
+from ridgewise.tuning.hypergradients import ALPHA, ROWS
+from ridgewise.tuning.row_gradients import RowGradient
 
 # A fitted value, and what to warn of.
 _Outcome = tuple[FixedFit, str | None]
@@ -32,14 +33,19 @@ _Outcome = tuple[FixedFit, str | None]
 
 @dataclass(frozen=True)
 class RidgeHypergradient:
-    """Half the mean squared validation error, and its derivatives, each shaped like its parameter."""
+    """Half the mean squared validation error, and its derivatives, each shaped like its parameter.
+
+    `sample_weight` has one slope for each training row: a positive one marks a row that hurts. It is None
+    for a Nyström model of a Dask collection.
+    """
 
     loss: float
     alpha: Any
     kernel: Parameters
+    sample_weight: np.ndarray | None
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
+class KernelRidge(FixedEstimator):
     """Minimise `sum(w * (y - f(x))^2) + alpha |f|^2`: a drop-in for scikit-learn's `KernelRidge`.
 
     Parameters
@@ -63,24 +69,14 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     solver_, n_iter_ : the solver used, and its iterations.
     """
 
-    fit_: FixedFit
-    kernel_: Any
-    X_fit_: Any
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Estimator._parameter_constraints | {
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = FixedEstimator._parameter_constraints | {
         "alpha": [Interval(Real, 0, None, closed="left"), "array-like"],
-        "kernel": [StrOptions({*NAMES, "precomputed"}), callable],
-        "gamma": [Interval(Real, 0, None, closed="left"), None],
-        "degree": [Interval(Real, 0, None, closed="left")],
-        "coef0": [Interval(Real, None, None, closed="neither")],
-        "kernel_params": [dict, None],
         "solver": [StrOptions({"auto", "direct", "iterative"})],
         "max_iter": [Interval(Integral, 1, None, closed="left"), None],
         "approximation": [StrOptions({"nystrom", "local"}), None],
         "rank": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
         "landmarks": [StrOptions({"rpcholesky", "uniform"}), "array-like", "sparse matrix"],
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
-        "center_y": ["boolean"],
     }
 
     def __init__(
@@ -129,7 +125,6 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.approximation != "local"
-        tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -146,9 +141,9 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         y = checked_targets(y, X.shape[0])
         weights = checked_weights(sample_weight, len(y))
         translation, recipe = self._recipe(X, y.shape[1:])
-        return self._outcome(
-            solve(engine, recipe, X, y.reshape(len(y), -1), weights), translation, X, y.shape[1:]
-        )
+        Y = y.reshape(len(y), -1)
+        solved = solve(engine, recipe, X, Y, weights)
+        return self._fixed_fit(solved, translation.renamed, X, Y, y.shape[1:]), solved.warning
 
     def _fit_lazily(self, engine: Engine, X: Any, y: Any, sample_weight: Any) -> _Outcome:
         from ridgewise.distributed.data import LazyData
@@ -160,7 +155,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         rows = LazyRows(engine, data)
         point = self._points(data.take(np.zeros(1, np.intp)).X, reset=True)
         translation, recipe = self._recipe(point, rows.output_shape)
-        return self._outcome(solve_lazily(rows, recipe), translation, point, rows.output_shape)
+        solved = solve_lazily(rows, recipe)
+        return self._fixed_fit(solved, translation.renamed, point, None, rows.output_shape), solved.warning
 
     def _recipe(self, X: Any, output_shape: tuple[int, ...]) -> tuple[Translation, Recipe]:
         """The parameters, checked against points like X."""
@@ -169,80 +165,45 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         )
         if translation.kernel is None:
             arguments.check_gram_matrix(X, self.approximation)
-        return translation, Recipe(
-            kernel=translation.kernel,
-            alpha=arguments.alpha_by_output(self.alpha, prod(output_shape)),
+        alpha = arguments.alpha_by_output(self.alpha, prod(output_shape))
+        landmarks = arguments.landmarks_like(self.landmarks, X) if self.approximation == "nystrom" else None
+        return translation, self._recipe_of(translation.kernel, alpha, landmarks)
+
+    def _recipe_of(self, kernel: Kernel | None, alpha: np.ndarray, landmarks: Any) -> Recipe:
+        return Recipe(
+            kernel=kernel,
+            alpha=alpha,
             approximation=self.approximation,
             rank=self.rank,
-            landmarks=arguments.landmarks_like(self.landmarks, X)
-            if self.approximation == "nystrom"
-            else None,
+            landmarks=landmarks,
             n_neighbors=self.n_neighbors,
             center_y=self.center_y,
             tol=self.tol,
             method=Method(self.solver, self.max_iter, checked_seed(self.random_state)),
         )
 
-    def _outcome(
-        self, solved: Solved, translation: Translation, X: Any, output_shape: tuple[int, ...]
-    ) -> _Outcome:
-        kept = None if self.approximation == "nystrom" else solved.kept
-        fit = FixedFit(
-            model=solved.model,
-            output_shape=output_shape,
-            features=X.shape[1],
-            feature_names=getattr(self, "feature_names_in_", None),
-            all_points=None if kept is None else X,
-            kept=kept,
-            renamed=translation.renamed,
-        )
-        return fit, solved.warning
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from more rows: X, (n, features), and y, with as many outputs as before.
 
-    def _views(self, fit: FixedFit) -> dict[str, Any]:
-        model = fit.model
-        coefficients = getattr(model, "coefficients", None)
-        if coefficients is not None and fit.kept is not None:
-            coefficients = np.zeros((fit.all_points.shape[0], len(model.offset)))
-            coefficients[fit.kept] = model.coefficients  # type: ignore[attr-defined]
-        return {
-            "kernel_": model.hyperparameters[0],
-            "X_fit_": model.points if fit.kept is None else fit.all_points,
-            "dual_coef_": ... if coefficients is None else coefficients.reshape(-1, *fit.output_shape),
-            "intercept_": model.offset.reshape(fit.output_shape)[()],
-            "certificate_": model.certificate,
-            "solver_": model.solver,
-            "n_iter_": model.iterations,
-            "n_features_in_": fit.features,
-            "feature_names_in_": ... if fit.feature_names is None else fit.feature_names,
-        }
-
-    def predict(self, X: Any, return_std: bool = False, *, diagonal: Any = None) -> Any:
-        """Predictions, and with `return_std` the Gaussian-process posterior std of the latent function.
-
-        The std is exact under the direct solver, and an upper bound otherwise.
+        The result is the fit on all rows so far, with the fitted kernel and alpha and a new certificate. An
+        iterative solve starts from the present coefficients. If it fails, the model stays as it was.
+        Nyström models and precomputed kernels are refused.
         """
-        if is_lazy(X):
-            return self._lazily("predict", X, return_std=return_std, diagonal=diagonal)
-        X = self._test_points(X)
-        with self.engine() as engine:
-            mean = self._shaped(self.fit_.model.predict(engine, X))
-            if not return_std:
-                return mean
-            return mean, self._shaped(np.sqrt(self.fit_.model.variance(engine, X, self._prior(X, diagonal))))
-
-    def error_bound(self, X: Any, *, diagonal: Any = None) -> np.ndarray:
-        """An upper bound on each prediction's distance from exact kernel ridge regression.
-
-        It is inf where no proof exists. A precomputed kernel needs `diagonal`: k(z, z) for each row.
-        """
-        if is_lazy(X):
-            return self._lazily("error_bound", X, diagonal=diagonal)
-        X = self._test_points(X)
-        with self.engine() as engine:
-            return self._shaped(self.fit_.model.error_bound(engine, X, self._prior(X, diagonal)))
+        check_is_fitted(self)
+        self._validate_params()
+        fit = self.fit_
+        model = require_updatable(fit.model)
+        process.require_in_memory(X, "update")
+        X = self._points(X, reset=False)
+        Y = checked_targets(y, X.shape[0]).reshape(X.shape[0], -1)
+        weights = checked_weights(sample_weight, len(Y), all_zero=True)
+        recipe = self._recipe_of(*model.hyperparameters, landmarks=None)
+        with self._progress(), self.engine() as engine:
+            solved = update(engine, model, recipe, X, Y, weights)
+        return self._finish(extended(fit, solved, X, Y), solved.warning)
 
     def hypergradient(self, X_val: Any, y_val: Any) -> RidgeHypergradient:
-        """The validation loss of the fully converged model, and its gradient in alpha and the kernel."""
+        """The converged model's validation loss, and its gradient in alpha, the kernel and the weights."""
         X = self._test_points(X_val)
         Y = checked_targets(y_val, X.shape[0]).reshape(X.shape[0], -1)
         model = self.fit_.model
@@ -251,6 +212,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         errors = model.offset - Y
         in_alpha = np.empty(Y.shape[1])
         in_kernel: Parameters = {}
+        in_weights: Any = None
 
         def slope(predictions: np.ndarray, outputs: np.ndarray) -> np.ndarray:
             errors[:, outputs] += predictions
@@ -260,25 +222,26 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             for alpha, outputs in ridges(model.hyperparameters[1]):
                 gradient = model.hypergradient(engine, X, slope, alpha, outputs)
                 in_alpha[outputs] = gradient.pop(ALPHA)
+                if rows := gradient.pop(ROWS, None):
+                    in_offset = errors[:, outputs].sum(axis=0) / Y.size if self.center_y else None
+                    own = self._by_given_row(rows, outputs, in_offset)
+                    in_weights = own if in_weights is None else in_weights + own
                 in_kernel = add_parameters(in_kernel, gradient)
         shared = np.full(np.shape(self.alpha), in_alpha.sum())[()] if np.size(self.alpha) == 1 else in_alpha
         return RidgeHypergradient(
-            float(np.mean(errors**2) / 2), shared, in_user_terms(in_kernel, self.fit_.renamed)
+            float(np.mean(errors**2) / 2), shared, in_user_terms(in_kernel, self.fit_.renamed), in_weights
         )
 
-    def _points(self, X: Any, reset: bool, copy: bool = False) -> Any:
-        """X as a C-ordered float64 array or a CSR array."""
-        return canonical(
-            validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C", copy=copy)
-        )
-
-    def _test_points(self, X: Any) -> Any:
-        check_is_fitted(self)
-        X = self._points(X, reset=False)
-        return X[:, self.fit_.kept] if self.kernel_ is None and self.fit_.kept is not None else X
-
-    def _prior(self, X: Any, diagonal: Any) -> np.ndarray | None:
-        return arguments.checked_diagonal(diagonal, X.shape[0], precomputed=self.kernel_ is None)
-
-    def _shaped(self, by_output: np.ndarray) -> np.ndarray:
-        return by_output.reshape(len(by_output), *self.fit_.output_shape)
+    def _by_given_row(
+        self, rows: RowGradient, outputs: np.ndarray, in_offset: np.ndarray | None
+    ) -> np.ndarray:
+        """The slopes in the weights of all rows that `fit` was given, those of zero weight too."""
+        fit = self.fit_
+        if fit.kept is None:
+            return rows.of_rows(in_offset)
+        slopes = np.full(fit.all_points.shape[0], np.nan)
+        slopes[fit.kept] = rows.of_rows(in_offset)
+        if fit.absent_targets is not None:
+            Y = (fit.absent_targets - fit.model.offset)[:, outputs]
+            slopes[fit.absent] = rows.of_absent(fit.all_points[fit.absent], Y, in_offset)
+        return slopes

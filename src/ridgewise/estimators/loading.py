@@ -6,10 +6,13 @@ from typing import Any
 from ridgewise.estimators.auto_classifier import AutoKernelRidgeClassifier
 from ridgewise.estimators.auto_regressor import AutoKernelRidge
 from ridgewise.estimators.kernel_ridge import KernelRidge
+from ridgewise.estimators.kernel_ridge_cv import KernelRidgeCV
 from ridgewise.saving.file import read
 from ridgewise.saving.schema import Saved
 
-_ESTIMATORS = {cls.__name__: cls for cls in (AutoKernelRidge, AutoKernelRidgeClassifier, KernelRidge)}
+_ESTIMATORS = {
+    cls.__name__: cls for cls in (AutoKernelRidge, AutoKernelRidgeClassifier, KernelRidge, KernelRidgeCV)
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -5,6 +5,7 @@ from ridgewise.kernels.levels import SameLevel
 from ridgewise.kernels.mapped import Cosine, Periodic, Projected, Warped
 from ridgewise.kernels.nonstationary import AdditiveChi2, Chi2, Linear, Polynomial, Sigmoid
 from ridgewise.kernels.stationary import Gaussian, Laplacian, Matern
+from ridgewise.kernels.tanimoto import Tanimoto
 
 __all__ = [
     "AdditiveChi2",
@@ -24,5 +25,6 @@ __all__ = [
     "Sigmoid",
     "Subset",
     "Sum",
+    "Tanimoto",
     "Warped",
 ]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from ridgewise.kernels.pairings import DOT, Pairing
 
@@ -23,8 +24,8 @@ class Kernel(ABC):
 
     def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> np.ndarray:
         """The dense matrix of kernel values between the rows of `X` and of `Z` (default: `X`)."""
-        rows = np.atleast_2d(np.asarray(X, dtype=np.float64))
-        return self.evaluate(rows, rows if Z is None else np.atleast_2d(np.asarray(Z, dtype=np.float64)))
+        rows = _points(X)
+        return self.evaluate(rows, rows if Z is None else _points(Z))
 
     @abstractmethod
     def evaluate(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray: ...
@@ -129,6 +130,14 @@ class Kernel(ABC):
             raise ValueError(f"{label} must be finite{limit}, but it is {given!r}.")
         value.flags.writeable = False
         object.__setattr__(self, name, value if value.ndim else float(value))
+
+
+def dense(X: Any) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def _points(X: Any) -> np.ndarray:
+    return np.atleast_2d(np.asarray(dense(X), dtype=np.float64))
 
 
 def has_tensor(given: Any) -> bool:

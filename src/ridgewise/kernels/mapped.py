@@ -12,15 +12,12 @@ from ridgewise.kernels.base import (
     Mapped,
     MappedWrapper,
     Parameters,
+    dense,
     per_feature,
     shaped_like,
 )
 from ridgewise.kernels.nonstationary import Linear
 from ridgewise.kernels.stationary import Gaussian
-
-
-def dense(X: Any) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else X
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from ridgewise.engines import Engine, KernelOperator
 from ridgewise.engines.neighbours import NeighbourSearch
 from ridgewise.engines.operator import spans
 from ridgewise.kernels import Kernel
 from ridgewise.kernels.base import Parameters
-from ridgewise.solvers.problem import Problem
+from ridgewise.kernels.mapped import dense
+from ridgewise.solvers.problem import Problem, RidgeSystem, ridges
+from ridgewise.uncertainty.conditioning import condition
+from ridgewise.uncertainty.posterior import Posterior, above_rounding
 
 Value = TypeVar("Value")
 # Takes centred predictions and which outputs they are, and returns the loss's gradient in them.
@@ -20,6 +24,8 @@ Slope = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 # Each batch is copied a few times on its way into the kernel's coordinates.
 _BATCH = 100_000
+# The weights between new points and a model's points that are held at once, for slopes.
+_WEIGHTS_AT_ONCE = 10_000_000
 
 
 class Transient(dict[Hashable, Any]):
@@ -64,7 +70,10 @@ class Model(ABC):
     def hypergradient(
         self, engine: Engine, X: Any, slope: Slope, alpha: float, outputs: np.ndarray
     ) -> Parameters:
-        """The hypergradient of a loss at X, through the outputs that share `alpha`."""
+        """The hypergradient of a loss at X, through the outputs that share `alpha`.
+
+        The names are those of `tuning.hypergradients`.
+        """
 
     @property
     def solve_error(self) -> np.ndarray:
@@ -86,8 +95,20 @@ class Model(ABC):
         return np.vstack([self._predict(engine, batch) for batch in batches]) + self.offset
 
     def variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None = None) -> np.ndarray:
-        """The posterior variance in the kernel's units, or an upper bound on it."""
+        """The posterior variance of the latent function, in the kernel's units."""
         return self._in_batches(self._variance, engine, X, diagonal)
+
+    def covariance(self, engine: Engine, X: Any) -> np.ndarray:
+        """The joint posterior covariance, (outputs, n, n): a read-only view if all outputs share one."""
+        raise NotImplementedError(f"A {type(self).__name__} has no joint covariance.")
+
+    def gradient(self, engine: Engine, X: Any) -> np.ndarray:
+        """The slopes of `predict` in X: (n, features, outputs)."""
+        raise NotImplementedError(f"A {type(self).__name__} has no slopes of its predictions.")
+
+    def variance_gradient(self, engine: Engine, X: Any) -> np.ndarray:
+        """The slopes of `variance` in X: (n, features, outputs)."""
+        raise NotImplementedError(f"A {type(self).__name__} has no slopes of its variance.")
 
     def error_bound(self, engine: Engine, X: Any, diagonal: np.ndarray | None = None) -> np.ndarray:
         """A bound on each prediction's distance from exact KRR; inf where there is no proof."""
@@ -128,7 +149,82 @@ class Model(ABC):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RowModel(Model):
+class ProcessModel(Model):
+    """A model with one Gaussian-process posterior for each ridge, from which all its spreads follow."""
+
+    @abstractmethod
+    def _condition(self, engine: Engine, alpha: float) -> Posterior: ...
+
+    def posterior(self, engine: Engine, alpha: float) -> Posterior:
+        """The posterior of the outputs whose ridge is `alpha`."""
+        return self.cached(engine, ("posterior", alpha), lambda: self._condition(engine, alpha))
+
+    def _test(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> tuple[KernelOperator, np.ndarray]:
+        test = self.operator(engine).cross(X)
+        return test, test.diagonal() if diagonal is None else diagonal
+
+    def _variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
+        test, prior = self._test(engine, X, diagonal)
+        variance = np.empty((len(prior), len(self.offset)))
+        for alpha, outputs in ridges(self.hyperparameters[1]):
+            variance[:, outputs] = self.posterior(engine, alpha).variance(test, prior)[:, None]
+        return variance
+
+    def covariance(self, engine: Engine, X: Any) -> np.ndarray:
+        kernel, alphas = self.hyperparameters
+        if kernel is None:
+            raise ValueError("A covariance needs the kernel among the new points, so not a precomputed one.")
+        points, rows = X.shape[0], self.points.shape[0]
+        engine.require_memory(
+            24.0 * points * rows,
+            f"The covariance of {points:,} points, given {rows:,} rows,",
+            "Pass fewer points, or use return_std=True.",
+        )
+        test, prior = self.operator(engine).cross(X), engine.operator(kernel, X).block()
+
+        def of_ridge(alpha: float) -> np.ndarray:
+            matrix = self.posterior(engine, alpha).covariance(test, prior)
+            matrix = (matrix + matrix.T) / 2
+            np.fill_diagonal(matrix, above_rounding(matrix.diagonal(), test, prior.diagonal()))
+            return matrix
+
+        return by_ridge(engine, alphas, of_ridge)
+
+    def _differentiable(self, engine: Engine, X: Any) -> KernelOperator:
+        """The operator from X to `points`, with slopes in X: that of sparse points has none."""
+        kernel, points = self.hyperparameters[0], self.points
+        if kernel is None or not sparse.issparse(points):
+            return self.operator(engine).cross(X if kernel is None else dense(X))
+        size = 32.0 * (points.shape[0] + X.shape[0]) * points.shape[1]
+        engine.require_memory(size, "A dense copy of the points, for slopes,", "Use fewer columns.")
+        return self.cached(engine, "dense", lambda: engine.operator(kernel, dense(points))).cross(dense(X))
+
+    def variance_gradient(self, engine: Engine, X: Any) -> np.ndarray:
+        slopes = np.empty((*X.shape, len(self.offset)))
+        for rows in spans(X.shape[0], max(1, _WEIGHTS_AT_ONCE // self.points.shape[0])):
+            test = self._differentiable(engine, X[rows])
+            for alpha, outputs in ridges(self.hyperparameters[1]):
+                slopes[rows, :, outputs] = self.posterior(engine, alpha).variance_slopes(test)[:, :, None]
+        return slopes
+
+
+def by_ridge(engine: Engine, alphas: np.ndarray, of_ridge: Callable[[float], np.ndarray]) -> np.ndarray:
+    """Each output's covariance, on a first axis. If they all share a ridge, this is a view of one array."""
+    (alpha, outputs), *others = ridges(alphas)
+    first = of_ridge(alpha)
+    if not others:
+        return np.broadcast_to(first, (len(alphas), *first.shape))
+    purpose = f"The covariance of {len(first):,} points for {len(alphas):,} outputs"
+    engine.require_memory(first.nbytes * len(alphas), purpose, "Pass fewer points, or use return_std=True.")
+    out = np.empty((len(alphas), *first.shape))
+    out[outputs] = first
+    for alpha, outputs in others:
+        out[outputs] = of_ridge(alpha)
+    return out
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowModel(ProcessModel):
     """A model that holds all its training rows. The targets of `problem` are less the offset."""
 
     problem: Problem
@@ -143,3 +239,9 @@ class RowModel(Model):
 
     def _make_operator(self, engine: Engine) -> KernelOperator:
         return self.problem.operator(engine)
+
+    def _system(self, engine: Engine, alpha: float) -> RidgeSystem:
+        return RidgeSystem(self.operator(engine), alpha / self.problem.weights)
+
+    def _condition(self, engine: Engine, alpha: float) -> Posterior:
+        return condition(self._system(engine, alpha), self.search(engine))

@@ -9,9 +9,14 @@ from ridgewise.engines import Engine, KernelOperator
 from ridgewise.engines.operator import spans
 from ridgewise.kernels.base import Parameters
 from ridgewise.models.base import RowModel, Slope
+from ridgewise.solvers.direct import NOT_DEFINITE
 from ridgewise.solvers.local import krige, nearest_columns
 from ridgewise.solvers.problem import Problem, ridges
-from ridgewise.tuning.hypergradients import local_hypergradient
+from ridgewise.tuning.hypergradients import ROWS, local_hypergradient
+from ridgewise.tuning.row_gradients import RowGradient
+from ridgewise.uncertainty.conditioning import condition
+from ridgewise.uncertainty.posterior import Posterior
+from ridgewise.uncertainty.slopes import local_slopes
 
 # Neighbour indices held at once.
 _BATCH = 4_000_000
@@ -24,7 +29,7 @@ def local_bytes(neighbours: int) -> float:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LocalModel(RowModel):
-    """Each prediction is exact KRR on the point's `n_neighbors` nearest rows."""
+    """Each prediction is exact KRR on the point's `n_neighbors` nearest rows. The std is given all rows."""
 
     n_neighbors: int
 
@@ -42,24 +47,38 @@ class LocalModel(RowModel):
         test = self.operator(engine).cross(X)
         return test, nearest_columns(test, self.n_neighbors, self.search(engine))
 
-    def _posterior(self, engine: Engine, X: Any) -> np.ndarray:
-        """The mean and the variance, stacked."""
+    def _predict(self, engine: Engine, X: Any) -> np.ndarray:
         problem = self.problem
-        out = np.empty((2, X.shape[0], len(problem.alpha)))
+        out = np.empty((X.shape[0], len(problem.alpha)))
         for rows in spans(X.shape[0], _BATCH // self.n_neighbors):
             test, neighbours = self._around(engine, X[rows])
             for alpha, outputs in ridges(problem.alpha):
                 kriging = krige(test, neighbours, alpha / problem.weights)
                 for output in outputs:
-                    out[0, rows, output] = np.vecdot(kriging.weights, problem.Y[neighbours, output])
-                    out[1, rows, output] = kriging.variance
+                    out[rows, output] = np.vecdot(kriging.weights, problem.Y[neighbours, output])
         return out
 
-    def _predict(self, engine: Engine, X: Any) -> np.ndarray:
-        return self._posterior(engine, X)[0]
+    def gradient(self, engine: Engine, X: Any) -> np.ndarray:
+        """With each point's neighbours held fixed."""
+        problem = self.problem
+        out = np.empty((*X.shape, len(problem.alpha)))
+        for rows in spans(X.shape[0], _BATCH // (self.n_neighbors * len(problem.alpha)) + 1):
+            test, neighbours = self._around(engine, X[rows])
+            for alpha, outputs in ridges(problem.alpha):
+                solved = krige(
+                    test, neighbours, alpha / problem.weights, problem.Y[:, outputs][neighbours]
+                ).solved
+                for output, coefficients in zip(outputs, np.moveaxis(solved, 2, 0), strict=True):
+                    out[rows, :, output] = local_slopes(
+                        test, neighbours, np.pad(coefficients, ((0, 0), (0, 1)))
+                    )
+        return out
 
-    def _variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
-        return self._posterior(engine, X)[1]
+    def _condition(self, engine: Engine, alpha: float) -> Posterior:
+        system = self._system(engine, alpha)
+        if not system.operator.positive_semidefinite:
+            raise ValueError(NOT_DEFINITE)
+        return condition(system, self.search(engine), can_solve=len(self.problem) <= engine.exact_rows)
 
     def hypergradient(
         self, engine: Engine, X: Any, slope: Slope, alpha: float, outputs: np.ndarray
@@ -68,4 +87,8 @@ class LocalModel(RowModel):
         targets = self.problem.Y[:, outputs][neighbours]
         kriging = krige(validation, neighbours, alpha / weights, targets)
         in_predictions = slope(kriging.mean(targets), outputs)
-        return local_hypergradient(validation, neighbours, weights, kriging, in_predictions)
+        by_neighbour = kriging.weights * np.vecdot(kriging.solved, in_predictions[:, None])
+        in_weights = alpha * np.bincount(neighbours.ravel(), by_neighbour.ravel(), len(weights)) / weights**2
+        in_shift = kriging.weights.sum(axis=1) @ in_predictions
+        rows = RowGradient(weights, self.problem.Y[:, outputs], in_weights, in_shift)
+        return local_hypergradient(validation, neighbours, weights, kriging, in_predictions) | {ROWS: rows}

@@ -1,4 +1,4 @@
-"""The Nyström model, which keeps only its landmarks."""
+"""The Nyström model, which keeps its landmarks and none of its other rows."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -8,29 +8,37 @@ import numpy as np
 from ridgewise.engines import Engine, KernelOperator
 from ridgewise.kernels import Kernel, Linear
 from ridgewise.kernels.base import Parameters
-from ridgewise.models.base import Model, Slope, Transient
+from ridgewise.models.base import ProcessModel, Slope, Transient
 from ridgewise.models.training_rows import TrainingRows
 from ridgewise.solvers.exact import Method
 from ridgewise.solvers.landmarks import choose_landmarks, choose_rank
-from ridgewise.solvers.nystrom import Basis, NystromSolver, nystrom_bytes
+from ridgewise.solvers.nystrom import Basis, NystromSolver, nystrom_bytes, working_precision
 from ridgewise.solvers.problem import ridges
-from ridgewise.tuning.hypergradients import nystrom_hypergradient
+from ridgewise.solvers.rows import MemoryRows
+from ridgewise.tuning.hypergradients import ROWS, nystrom_hypergradient
+from ridgewise.tuning.row_gradients import RowGradient
 from ridgewise.tuning.tight import TIGHT, checked
-from ridgewise.uncertainty.posterior import variance_bound
+from ridgewise.uncertainty.landmarks import Information, LandmarkPosterior
+from ridgewise.uncertainty.posterior import Posterior, variance_bound
+from ridgewise.uncertainty.slopes import expansion_slopes
 
 # The solver measures a root mean square, and single predictions stray further than that.
 _RMS_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class NystromModel(Model):
-    """`weights` are the landmarks' own as training rows, or None if the user chose them."""
+class NystromModel(ProcessModel):
+    """`weights` are the landmarks' own as training rows, or None if the user chose them.
+
+    `information` is what the rows tell of the posterior. Models of format 1 lack it.
+    """
 
     kernel: Kernel
     landmarks: Any
     coefficients: np.ndarray
     alpha: np.ndarray
     weights: np.ndarray | None
+    information: Information | None = None
     # A way back to the training rows, for a hypergradient. A copy would make the model as large as the data.
     _training: Transient = field(default_factory=Transient, init=False, repr=False)
 
@@ -59,7 +67,7 @@ class NystromModel(Model):
         basis = Basis.spanning(rows.engine, kernel, landmarks)
         if len(basis) < max(wanted, count):
             _check_resolved(rows.engine, basis, alpha.min() * rows.count / rows.total_weight)
-        solver = NystromSolver(rows, basis, len(alpha), method)
+        solver = NystromSolver(rows, basis, len(alpha), method, working_precision(rows, basis, alpha.min()))
         coefficients = np.zeros((count, len(alpha)))
         iterations, shortfall = 0, 0.0
         for value, outputs in ridges(alpha):
@@ -78,6 +86,7 @@ class NystromModel(Model):
             coefficients=coefficients,
             alpha=alpha,
             weights=weights,
+            information=Information.of(solver),
         )
 
         model._training["reopen"] = rows.reopener()
@@ -97,8 +106,18 @@ class NystromModel(Model):
     def _predict(self, engine: Engine, X: Any) -> np.ndarray:
         return self.operator(engine).cross(X).product(self.coefficients)
 
+    def gradient(self, engine: Engine, X: Any) -> np.ndarray:
+        return expansion_slopes(self._differentiable(engine, X), self.coefficients)
+
+    def _condition(self, engine: Engine, alpha: float) -> Posterior:
+        if self.information is None:
+            raise ValueError("This Nyström model was saved without what its posterior needs. Fit it again.")
+        return LandmarkPosterior.of(engine, self.kernel, self.landmarks, self.information, alpha)
+
     def _variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
-        """Given only the landmarks that are training rows: all that the model still knows."""
+        if self.information is not None:
+            return super()._variance(engine, X, diagonal)
+        # An upper bound, given only the landmarks that are training rows: all that such a model knows.
         among = self.operator(engine)
         test = among.cross(X)
         prior = test.diagonal()
@@ -119,7 +138,7 @@ class NystromModel(Model):
                 "they were changed, or left behind by saving or copying it. Fit it again."
             )
         basis = Basis.spanning(engine, self.kernel, self.landmarks)
-        solver = NystromSolver(rows, basis, len(outputs), Method())
+        solver = NystromSolver(rows, basis, len(outputs), Method(), working_precision(rows, basis, alpha))
         validation = engine.operator(self.kernel, X, basis.landmarks)
 
         def solve(B: np.ndarray | None = None) -> np.ndarray:
@@ -129,9 +148,19 @@ class NystromModel(Model):
 
         coefficients = solve()
         in_predictions = slope(validation.product(coefficients), outputs)
-        return nystrom_hypergradient(
-            rows, basis, validation, alpha, outputs, coefficients, in_predictions, solve
+        adjoint = solve(validation.transposed().product(in_predictions))
+        gradient = nystrom_hypergradient(
+            rows, basis, validation, alpha, outputs, coefficients, in_predictions, lambda _: adjoint
         )
+        if not isinstance(rows, MemoryRows):
+            return gradient
+
+        def influence(points: Any) -> tuple[np.ndarray, np.ndarray]:
+            operator = engine.operator(self.kernel, points, basis.landmarks)
+            return operator.product(coefficients), operator.product(adjoint)
+
+        block = rows.block
+        return gradient | {ROWS: RowGradient.of(block.X, block.Y[:, outputs], block.weights, influence)}
 
 
 def _check_resolved(engine: Engine, basis: Basis, noise: float) -> None:

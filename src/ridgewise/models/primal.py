@@ -7,12 +7,14 @@ import numpy as np
 from scipy import linalg
 
 from ridgewise.engines import Engine
+from ridgewise.engines.cholesky import gram
 from ridgewise.engines.operator import ROUNDING, spans
 from ridgewise.kernels.base import Parameters
-from ridgewise.models.base import RowModel, Slope
+from ridgewise.models.base import RowModel, Slope, by_ridge
 from ridgewise.solvers.primal import PrimalSolver
 from ridgewise.solvers.problem import Problem, column_norms, ridges
-from ridgewise.tuning.hypergradients import primal_hypergradient
+from ridgewise.tuning.hypergradients import ROWS, primal_hypergradient
+from ridgewise.tuning.row_gradients import RowGradient
 from ridgewise.uncertainty.bounds import centring_size
 
 
@@ -77,20 +79,49 @@ class PrimalModel(RowModel):
         proved = self.problem.alpha > 0
         return np.where(proved, abs(X) @ np.where(proved, self.slope_error, 0), np.inf)
 
+    def _spread(self, engine: Engine, alpha: float) -> np.ndarray:
+        """A root of the slopes' posterior covariance."""
+
+        def make() -> np.ndarray:
+            root = self._solver(engine, alpha).inverse_root()
+            # With no ridge, what is left is the prior variance outside the span of the rows.
+            return np.sqrt(alpha) * root if alpha else linalg.null_space(root.T)
+
+        return self.cached(engine, ("spread", alpha), make)
+
     def _variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
         variance = np.empty((X.shape[0], len(self.problem.alpha)))
         for alpha, outputs in ridges(self.problem.alpha):
-            root = self._solver(engine, alpha).inverse_root()
-            # With no ridge, what is left is the prior variance outside the span of the rows.
-            spread = np.sqrt(alpha) * root if alpha else linalg.null_space(root.T)
+            spread = self._spread(engine, alpha)
             for rows in spans(X.shape[0], 4096):
                 variance[rows, outputs] = ((X[rows] @ spread) ** 2).sum(axis=1, keepdims=True)
         return variance
 
+    def covariance(self, engine: Engine, X: Any) -> np.ndarray:
+        return by_ridge(
+            engine, self.problem.alpha, lambda alpha: gram(engine, (X @ self._spread(engine, alpha)).T)
+        )
+
+    def gradient(self, engine: Engine, X: Any) -> np.ndarray:
+        return np.tile(self.slopes, (X.shape[0], 1, 1))
+
+    def variance_gradient(self, engine: Engine, X: Any) -> np.ndarray:
+        slopes = np.empty((*X.shape, len(self.offset)))
+        for alpha, outputs in ridges(self.problem.alpha):
+            spread = self._spread(engine, alpha)
+            slopes[:, :, outputs] = 2 * (X @ spread @ spread.T)[:, :, None]
+        return slopes
+
     def hypergradient(
         self, engine: Engine, X: Any, slope: Slope, alpha: float, outputs: np.ndarray
     ) -> Parameters:
-        slopes = self.slopes[:, outputs]
-        return primal_hypergradient(
-            X, slopes, slope(X @ slopes, outputs), self._solver(engine, alpha).apply_inverse
+        problem, slopes = self.problem, self.slopes[:, outputs]
+        in_predictions = slope(X @ slopes, outputs)
+        adjoint = self._solver(engine, alpha).apply_inverse(X.T @ in_predictions)
+        rows = RowGradient.of(
+            problem.X,
+            problem.Y[:, outputs],
+            problem.weights,
+            lambda points: (points @ slopes, points @ adjoint),
         )
+        return primal_hypergradient(X, slopes, in_predictions, lambda _: adjoint) | {ROWS: rows}

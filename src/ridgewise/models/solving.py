@@ -1,7 +1,7 @@
 """From rows and fixed hyperparameters to a model."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,14 @@ from ridgewise.models.training_rows import CallersRows, TrainingRows
 from ridgewise.solvers.exact import Method
 from ridgewise.solvers.primal import primal_bytes
 from ridgewise.solvers.problem import Problem, weighted_mean
+from ridgewise.solvers.spectrum import Spectrum
 from ridgewise.uncertainty.bounds import target_scale
 
 log = logging.getLogger("ridgewise")
 
 # Past this many features a direct solve in the primal loses to iterating with cheap products.
 _PRIMAL_FEATURES = 10_000
+_BETWEEN_POINTS = 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,29 +46,49 @@ class Recipe:
 class Solved:
     """A model, and what its user must be told if the solve missed `tol`.
 
-    `kept` lists the rows that count, unless all do.
+    `kept` lists the rows that count, unless all do. `certified_between_rows` says that the warning is
+    only about extrapolation: the pointwise bound met `tol` on a sample of points among the training rows.
     """
 
     model: Model
     warning: str | None
     kept: np.ndarray | None = None
+    certified_between_rows: bool = False
 
 
-def solve(engine: Engine, recipe: Recipe, X: Any, Y: np.ndarray, weights: np.ndarray) -> Solved:
-    """Fit the recipe to rows in memory. A model that holds its rows holds X itself, not a copy."""
+def counted_rows(weights: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Whether each row counts. A weight so small that alpha / weight overflows is as good as zero."""
+    return weights > alpha.max() * 1e-300
+
+
+def solve(
+    engine: Engine,
+    recipe: Recipe,
+    X: Any,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    *,
+    start: np.ndarray | None = None,
+    spectrum: Spectrum | None = None,
+) -> Solved:
+    """Fit the recipe to rows in memory. A model that holds its rows holds X itself, not a copy.
+
+    An exact solve is quicker with coefficients to `start` from, shaped like Y, or with the `spectrum` of
+    the rows that count.
+    """
     problem = Problem(recipe.kernel, X, Y, weights, np.full(Y.shape[1], recipe.alpha, np.float64))
-    # A weight so small that alpha / weight overflows counts as zero.
-    counted = weights > problem.alpha.max() * 1e-300
+    counted = counted_rows(weights, problem.alpha)
     kept = None if counted.all() or not counted.any() else np.flatnonzero(counted)
     if kept is not None:
         problem = problem.take(kept)
+        start = None if start is None else start[kept]
     scale = target_scale(problem.Y, problem.weights)
     offset = weighted_mean(problem.Y, problem.weights) if recipe.center_y else np.zeros(len(scale))
     problem = problem.with_targets(problem.Y - offset)
     if recipe.approximation == "nystrom":
-        solved = solve_nystrom(
-            CallersRows(engine, problem.X, problem.Y, problem.weights), recipe, offset, scale
-        )
+        given = None if kept is None else (X, Y - offset, weights * counted)
+        rows = CallersRows(engine, problem.X, problem.Y, problem.weights, given)
+        solved = solve_nystrom(rows, recipe, offset, scale)
         return Solved(solved.model, solved.warning, kept)
 
     log.info("Solving for %s rows", f"{len(problem):,}")
@@ -76,8 +98,17 @@ def solve(engine: Engine, recipe: Recipe, X: Any, Y: np.ndarray, weights: np.nda
     elif _suits_primal(engine, problem, recipe.method):
         model = PrimalModel.of(engine, problem, offset, recipe.tol * scale)
     else:
-        model = ExactModel.of(engine, problem, offset, recipe.tol * scale, recipe.method)
-    return Solved(model, _uncertified(model, recipe, scale), kept)
+        model = ExactModel.of(engine, problem, offset, recipe.tol * scale, recipe.method, start, spectrum)
+    warning = _uncertified(model, recipe, scale)
+    between = None if warning is None else _bound_between_rows(engine, model)
+    if warning is None or between is None:
+        return Solved(model, warning, kept)
+    reached = np.max(between / np.maximum(scale, np.finfo(np.float64).tiny))
+    warning += (
+        f" That is for any point, however far out. On a sample of points between the training rows the bound "
+        f"is {reached:.3g} * std(y), and error_bound(X) gives each prediction's own."
+    )
+    return Solved(model, warning, kept, certified_between_rows=bool(reached <= recipe.tol))
 
 
 def solve_nystrom(rows: TrainingRows, recipe: Recipe, offset: np.ndarray, scale: np.ndarray) -> Solved:
@@ -104,6 +135,15 @@ def _suits_primal(engine: Engine, problem: Problem, method: Method) -> bool:
     if method.solver == "direct" or not problem.alpha.all():
         return True
     return features <= _PRIMAL_FEATURES and engine.fits(primal_bytes(features))
+
+
+def _bound_between_rows(engine: Engine, model: Model) -> np.ndarray | None:
+    """By output, the largest bound at midpoints of random pairs of rows, after a direct solve in the dual."""
+    if not isinstance(model, ExactModel) or model.solver != "direct" or model.problem.kernel is None:
+        return None
+    first, second = np.random.default_rng(0).integers(len(model.problem), size=(2, _BETWEEN_POINTS))
+    # On a copy, so that the model does not keep the factor.
+    return replace(model).error_bound(engine, model.points[first] / 2 + model.points[second] / 2).max(axis=0)
 
 
 def _uncertified(model: Model, recipe: Recipe, scale: np.ndarray) -> str | None:

@@ -25,9 +25,16 @@ class TrainingRows(Rows, Protocol):
 class CallersRows(MemoryRows):
     """Rows whose points are the caller's own array."""
 
+    def __init__(
+        self, engine: Engine, X: Any, Y: np.ndarray, weights: np.ndarray, given: tuple[Any, ...] | None = None
+    ) -> None:
+        """`given` is the same three with the rows of zero weight, if any, to open in their place."""
+        super().__init__(engine, X, Y, weights)
+        self._given = given or (X, Y, weights)
+
     def reopener(self) -> Reopen:
-        block = self.block
-        return partial(_if_unchanged, block.X, block.Y, block.weights, _checksum(block.X))
+        X, Y, weights = self._given
+        return partial(_if_unchanged, X, Y, weights, _checksum(X))
 
 
 def _if_unchanged(X: Any, Y: np.ndarray, weights: np.ndarray, checksum: int, engine: Engine) -> Rows | None:

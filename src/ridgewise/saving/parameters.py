@@ -35,7 +35,7 @@ CLASSES = {
         "kernels.",
         "ridgewise.kernels",
         "AdditiveChi2 Chi2 Constant Cosine Gaussian Laplacian Linear Matern Periodic Polynomial Product "
-        "Projected SameLevel Sigmoid Subset Sum Warped",
+        "Projected SameLevel Sigmoid Subset Sum Tanimoto Warped",
     ),
     **_named("kernels.", "ridgewise.kernels.base", "Opaque"),
     **_named(

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ridgewise.solvers.problem import Solution, SolveStatus, column_norms
+from ridgewise.solvers.problem import Solution, SolveStatus, column_dots, column_norms
 
 Apply = Callable[[np.ndarray], np.ndarray]
 
@@ -18,10 +18,6 @@ class System(Protocol):
     def norm(self, residual: np.ndarray) -> np.ndarray: ...
 
     def rounding(self, coefficients: np.ndarray) -> np.ndarray: ...
-
-
-def _dots(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", A, B)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -40,10 +36,10 @@ def correction(
     energy, active = np.zeros(len(goal)), np.ones(len(goal), bool)
     for iteration in range(1, max_iter + 1):
         preconditioned = precondition(residual)
-        previous, energy = energy, _dots(residual, preconditioned)
+        previous, energy = energy, column_dots(residual, preconditioned)
         direction = preconditioned + _ratio(energy, previous) * direction
         image = system.multiply(direction)
-        curvature = _dots(direction, image)
+        curvature = column_dots(direction, image)
         # Rounding has made the matrix or the preconditioner indefinite, if either sign is wrong.
         active &= (curvature > 0) & (energy > 0)
         length = _ratio(energy * active, curvature)

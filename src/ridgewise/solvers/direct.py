@@ -1,6 +1,8 @@
 """The direct solver."""
 
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -10,7 +12,28 @@ from ridgewise.engines.stored import stored, triangle_bytes
 from ridgewise.solvers.problem import RidgeSystem, Solution, SolveStatus
 
 NOT_FINITE = "The kernel gives NaN or infinite values on X: rescale X, or change the kernel."
+NOT_DEFINITE = "There is no posterior std: the kernel matrix is not positive definite."
 _SMALLER = "Use solver='iterative' with a positive semidefinite kernel and alpha > 0, or an approximation."
+
+
+def least_shifted(factor: Callable[[Any], Cholesky], diagonal: np.ndarray) -> Cholesky:
+    """`factor(shift)` of a semidefinite matrix, with the least share of `diagonal` that lets it exist."""
+    for share in (0.0, *np.finfo(np.float64).eps * 4.0 ** np.arange(1, 19)):
+        try:
+            return factor(share * diagonal + (share > 0) * np.finfo(np.float64).tiny ** 0.5)
+        except np.linalg.LinAlgError:
+            continue
+    raise ValueError(NOT_DEFINITE)
+
+
+def shifted_factor(system: RidgeSystem) -> Cholesky:
+    """The factor of a semidefinite system, with more noise only where rounding would leave it none."""
+    operator, size = system.operator, len(system.noise)
+    operator.engine.require_memory(triangle_bytes(size), f"The posterior of {size:,} rows", _SMALLER)
+    return least_shifted(
+        lambda shift: Cholesky(operator.engine, size, operator.tile, system.noise + shift),
+        system.amplitude[:, 0] ** 2,
+    )
 
 
 class DirectSolver:

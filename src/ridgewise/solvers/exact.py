@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ridgewise.engines.cholesky import Cholesky
 from ridgewise.engines.stored import triangle_bytes
 from ridgewise.solvers.direct import DirectSolver
 from ridgewise.solvers.fallbacks import Fallbacks
@@ -101,6 +102,12 @@ class ExactSolver:
         while self._solvers.has_next and self._can_improve(solution, threshold):
             solution = self._solvers.advance().solve(Y, threshold)
         return solution
+
+    @property
+    def factor(self) -> Cholesky | None:
+        """The matrix's Cholesky factor, if the solver in use has one."""
+        solver = self._solvers.current
+        return solver.factor if isinstance(solver, DirectSolver) else None
 
     def _can_improve(self, solution: Solution, threshold: np.ndarray) -> bool:
         # Every solver has the same allowance for rounding, so another helps only if that leaves room.

@@ -23,6 +23,8 @@ from ridgewise.solvers.rows import Block, Job, Rows
 
 # The fewest sketch rows per landmark, and the most entries in a sketch that has more.
 _OVERSAMPLING, _SKETCH_ENTRIES = 3, 2e7
+# The rounding of a sketch acts as more ridge on the finest features. This share of alpha is harmless.
+_HARMLESS_ROUNDING = 0.01
 
 
 def nystrom_bytes(rank: int) -> float:
@@ -82,19 +84,21 @@ def _pull(
     return (block.operator(kernel, landmarks, dtype).normal_product(V, block.weights, targets),)
 
 
-def _sketch(kernel: Kernel, landmarks: Any, size: int, seed: int, block: Block) -> tuple[np.ndarray, ...]:
+def _sketch(
+    kernel: Kernel, landmarks: Any, dtype: type, size: int, seed: int, block: Block
+) -> tuple[np.ndarray, ...]:
     """Each row of `sqrt(W) K` and of `sqrt(W) Y`, with a random sign, added to one random row."""
     rng = np.random.default_rng([seed, block.number])
     signed = np.sqrt(block.weights) * rng.choice([-1.0, 1.0], len(block.weights))
     slots = rng.permutation(-(-len(signed) // size) * size)[: len(signed)] % size
     targets = np.column_stack([np.bincount(slots, signed * y, size) for y in block.Y.T])
-    return block.operator(kernel, landmarks, np.float32).scattered(signed, slots, size), targets
+    return block.operator(kernel, landmarks, dtype).scattered(signed, slots, size), targets
 
 
-def _banded_sketch(rows: Rows, basis: Basis, size: int, seed: int) -> tuple[np.ndarray, ...]:
+def _banded_sketch(rows: Rows, basis: Basis, dtype: type, size: int, seed: int) -> tuple[np.ndarray, ...]:
     """Each block fills only one band of the sketch, so that its result is small however many there are."""
     bands = min(rows.blocks, size // (2 * len(basis)))
-    sketch = partial(_sketch, basis.kernel, basis.landmarks, size // bands, seed)
+    sketch = partial(_sketch, basis.kernel, basis.landmarks, dtype, size // bands, seed)
     parts = rows.sum(partial(_in_band, sketch, bands, rows.blocks))
     return parts if bands == 1 else (np.vstack(parts[0::2]), np.vstack(parts[1::2]))
 
@@ -119,6 +123,13 @@ def _exact_gram(basis: Basis, block: Block) -> tuple[np.ndarray]:
     return (total,)
 
 
+def working_precision(rows: Rows, basis: Basis, alpha: float) -> type:
+    """The precision in which sketches and products resolve every feature that the ridge leaves alive."""
+    pivots = basis.factor.diagonal()
+    rounding = rows.total_weight * (float(np.finfo(np.float32).eps) * pivots[0] ** 2 / pivots.min()) ** 2
+    return np.float32 if rounding <= _HARMLESS_ROUNDING * alpha else np.float64
+
+
 def solves_directly(rows: Rows, rank: int, cost: float, outputs: int, method: Method) -> bool:
     """Whether to form the features' Gram matrix, instead of iterating. `cost` is that of a kernel value.
 
@@ -136,17 +147,24 @@ def solves_directly(rows: Rows, rank: int, cost: float, outputs: int, method: Me
 class NystromSolver:
     """Holds the Gram matrix of the features, or of a sketch of them, for any alpha."""
 
-    def __init__(self, rows: Rows, basis: Basis, outputs: int, method: Method) -> None:
+    def __init__(
+        self, rows: Rows, basis: Basis, outputs: int, method: Method, dtype: type = np.float32
+    ) -> None:
         self.rows, self.basis, self.max_iter = rows, basis, method.max_iter or MAX_ITER
         sketch_size = _sketch_size(rows, len(basis))
         cost = rows.engine.operator(basis.kernel, basis.landmarks).cost
         self.direct = solves_directly(rows, len(basis), cost, outputs, method)
+        # Whether to iterate in float32 for as long as that helps.
+        self.single = not self.direct and dtype == np.float32
         # `Phi' W Y` as far as the sketch knows it, which gives the iteration a head start.
         self._sketched: np.ndarray | None = None
+        # How many rows are behind `gram`.
+        self.sketch_rows = rows.count
         if self.direct or rows.count <= sketch_size:
             (self.gram,) = rows.sum(partial(_exact_gram, basis))
         else:
-            sketch, targets = _banded_sketch(rows, basis, sketch_size, method.seed)
+            sketch, targets = _banded_sketch(rows, basis, dtype, sketch_size, method.seed)
+            self.sketch_rows = len(sketch)
             sketch = np.require(sketch, requirements=["C", "W"])
             self.gram, unit = _whitened_gram(basis, rows.engine, sketch), column_norms(targets) + 1e-300
             self._sketched = sketch.T @ (targets / unit).astype(sketch.dtype) * unit
@@ -184,12 +202,12 @@ class NystromSolver:
         residual, used = constant, 0
         if B is None:
             # Iterating ends on a float64 residual, so the first one need not be.
-            single = not self.direct and 1e-15 < threshold.min() <= threshold.max() < 1e9
+            single = self.single and 1e-15 < threshold.min() <= threshold.max() < 1e9
             residual = -self.pull(np.float32 if single else np.float64, state, outputs) - alpha * state
         if self.direct:
             state = exact.precondition(residual)
             residual = residual_of(state)
-        for fast in (exact,) if self.direct else (replace(exact, dtype=np.float32), exact):
+        for fast in (replace(exact, dtype=np.float32), exact) if self.single else (exact,):
             start, left = (state, residual), self.max_iter - used
             solution = conjugate_gradients(
                 exact, fast, exact.precondition, residual_of, start, threshold, left

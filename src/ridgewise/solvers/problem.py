@@ -50,6 +50,11 @@ def ridges(alpha: np.ndarray) -> list[tuple[float, np.ndarray]]:
     return [(value, np.flatnonzero(alpha == value)) for value in dict.fromkeys(alpha.tolist())]
 
 
+def column_dots(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """The inner product of each column of A with the same column of B."""
+    return np.einsum("ij,ij->j", A, B)
+
+
 def column_norms(M: np.ndarray) -> np.ndarray:
     """Euclidean norms that neither overflow nor underflow on the way."""
     peak = np.abs(M).max(axis=0, initial=np.finfo(np.float64).tiny)

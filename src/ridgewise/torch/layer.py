@@ -16,24 +16,30 @@ from ridgewise.torch.layout import as_float_tensor, to_numpy
 from ridgewise.tuning.implicit import implicit_gradient
 from ridgewise.tuning.tight import TIGHT, checked
 
-_DATA = ("X", "y", "X_test", "alpha")
+_DATA = ("X", "y", "X_test", "alpha", "sample_weight")
 _DIRECT_ROWS = 3000
 # The solver's working memory: a direct solve of that many rows, plus this much for each row and output.
 _BASE_BYTES, _BYTES_PER_ROW, _BYTES_PER_TARGET = 40e6, 8e3, 256
 # A layer is called again and again, so modest jobs are worth compiling.
 _REPEATS = 20
+# A row with less than this share of the largest weight has none. It stays, under overwhelming noise.
+_ABSENT = 1e-20
 
 
-def kernel_ridge(X: Any, y: Any, X_test: Any, kernel: Kernel, alpha: Any) -> torch.Tensor:
-    """`K(X_test, X) @ solve(K(X, X) + alpha I, y)`, with an implicit backward pass.
+def kernel_ridge(
+    X: Any, y: Any, X_test: Any, kernel: Kernel, alpha: Any, sample_weight: Any = None
+) -> torch.Tensor:
+    """`K(X_test, X) @ solve(K(X, X) + alpha / sample_weight, y)`, with an implicit backward pass.
 
     X is (n, d), y is (n,) or (n, outputs), X_test is (m, d), and alpha is one number or one per output.
-    The result is differentiable once in all four, and in the tensors that the kernel was given as
+    `sample_weight` is (n,) and not negative; by default every row has the weight 1.
+    The result is differentiable once in all five, and in the tensors that the kernel was given as
     parameters, whose current values are read at each call. CUDA tensors are computed on their device.
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must come from ridgewise.kernels, such as Gaussian(), not {kernel!r}.")
-    inputs = {name: _stacked(given, name) for name, given in zip(_DATA, (X, y, X_test, alpha), strict=True)}
+    data = X, y, X_test, alpha, 1.0 if sample_weight is None else sample_weight
+    inputs = {name: _stacked(given, name) for name, given in zip(_DATA, data, strict=True)}
     _check(inputs)
     inputs |= {name: _stacked(given, name) for name, given in kernel.tensors().items()}
     return _KernelRidge.apply(kernel, list(inputs), *inputs.values())
@@ -48,7 +54,7 @@ def _stacked(given: Any, name: str) -> torch.Tensor:
 
 
 def _check(inputs: dict[str, torch.Tensor]) -> None:
-    X, y, X_test, alpha = inputs.values()
+    X, y, X_test, alpha, weights = inputs.values()
     shapes = ", ".join(f"{name} {tuple(tensor.shape)}" for name, tensor in inputs.items())
     if X.ndim != 2 or X_test.shape[1:] != X.shape[1:] or y.ndim not in (1, 2) or len(y) != len(X):
         raise ValueError(
@@ -61,15 +67,19 @@ def _check(inputs: dict[str, torch.Tensor]) -> None:
             raise ValueError(f"{name} contains NaN or infinity.")
     if alpha.numel() not in (1, y[0].numel()) or (alpha < 0).any():
         raise ValueError(f"alpha must be one number or one per output, and not negative, but it is {alpha}.")
+    if weights.shape not in ((), (len(X),)) or (weights < 0).any() or not weights.any():
+        raise ValueError(f"sample_weight must be (n,), not negative and not all zero: {shapes}.")
 
 
 class _Solved:
     """One forward pass, with the solvers that the backward pass uses again."""
 
     def __init__(self, kernel: Kernel, data: list[np.ndarray], device: str | None) -> None:
-        X, y, X_test, alpha = data
+        X, y, X_test, alpha, weights = data
         Y = y.reshape(len(y), -1)
         alpha = np.full(Y.shape[1], alpha.ravel())
+        self.Y, self.alpha, self.weights = Y, alpha, np.full(len(Y), weights)
+        self.absent = self.weights < _ABSENT * self.weights.max()
         self.groups = ridges(alpha)
         # Anything else needs a direct solve, which no budget that is linear in the rows can hold.
         bounded = kernel.positive_semidefinite and alpha.all() and device is None
@@ -80,7 +90,7 @@ class _Solved:
             self.test = self.train.cross(X_test)
             self.solvers = [
                 ExactSolver(
-                    RidgeSystem(self.train, np.full(len(Y), ridge)),
+                    RidgeSystem(self.train, self._noise(ridge)),
                     len(outputs),
                     Method(direct_rows=_DIRECT_ROWS),
                 )
@@ -88,6 +98,22 @@ class _Solved:
             ]
             self.coefficients = self.solve(Y)
             self.predictions = self.test.product(self.coefficients).reshape(len(X_test), *y.shape[1:])
+
+    def _noise(self, ridge: float) -> np.ndarray:
+        noise = ridge / np.where(self.absent, self.weights.max(), self.weights)
+        if self.absent.any():
+            noise[self.absent] = (noise.min() + np.abs(self.train.diagonal()).max()) / _ABSENT
+        return noise
+
+    def _in_weights(self, adjoint: np.ndarray, pulled: np.ndarray) -> np.ndarray:
+        """Each row's error times the loss's slope in its target per unit of weight."""
+        weights = np.where(self.absent, 1, self.weights)[:, None]
+        errors, pull = self.alpha * self.coefficients / weights, adjoint / weights
+        if self.absent.any():  # at zero weight both are 0 / 0, and come from the fitted function instead
+            fitted, undone = np.hsplit(self.train.product(np.hstack([self.coefficients, adjoint])), 2)
+            errors[self.absent] = (self.Y - fitted)[self.absent]
+            pull[self.absent] = (pulled - undone)[self.absent] / np.where(self.alpha > 0, self.alpha, np.nan)
+        return np.vecdot(errors, pull)
 
     def solve(self, B: np.ndarray) -> np.ndarray:
         solved = np.empty(B.shape)
@@ -99,7 +125,7 @@ class _Solved:
         return solved
 
     def gradients(self, slope: np.ndarray) -> Parameters:
-        """By input name, for `F = (K + alpha I) a - y` and a loss with this `slope` in the predictions."""
+        """By input name, for `F = (K + alpha / w) a - y` and a loss with this `slope` in the predictions."""
         slope, coefficients = slope.reshape(len(slope), -1), self.coefficients
 
         def mixed(adjoint: np.ndarray) -> Parameters:
@@ -107,14 +133,16 @@ class _Solved:
             in_data = {
                 "X": train.rows + train.columns,
                 "y": -adjoint,
-                "alpha": (adjoint * coefficients).sum(0),
+                "alpha": (1 / np.where(self.absent, np.inf, self.weights)) @ (adjoint * coefficients),
+                "sample_weight": -self._in_weights(adjoint, pulled),
             }
             return train.parameters | in_data
 
         with self.engine:
             test = self.test.contract(Weights(slope, coefficients))
             direct = test.parameters | {"X": test.columns, "X_test": test.rows}
-            return implicit_gradient(direct, self.test.transposed().product(slope), self.solve, mixed)
+            pulled = self.test.transposed().product(slope)
+            return implicit_gradient(direct, pulled, self.solve, mixed)
 
 
 class _KernelRidge(torch.autograd.Function):

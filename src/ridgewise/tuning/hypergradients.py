@@ -1,6 +1,7 @@
 """The hypergradient of each kind of model, given the loss's gradient in its validation predictions.
 
 Results map the kernel's parameter names, and `ALPHA`, to derivatives; that of alpha is by output.
+A model whose rows are in memory adds a `RowGradient`, under `ROWS`.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from ridgewise.solvers.nystrom import Basis
 from ridgewise.solvers.rows import Block, Rows
 from ridgewise.tuning.implicit import implicit_gradient
 
-ALPHA = "alpha"
+ALPHA, ROWS = "alpha", "rows"
 Solve = Callable[[np.ndarray], np.ndarray]
 
 

@@ -8,12 +8,14 @@ docs/mathematics.md has the proof.
 import numpy as np
 
 from ridgewise.engines import KernelOperator
+from ridgewise.engines.cholesky import Cholesky
 from ridgewise.engines.neighbours import NeighbourSearch
-from ridgewise.engines.operator import ROUNDING
+from ridgewise.engines.operator import ROUNDING, spans
 from ridgewise.solvers.local import krige, nearest_columns
-from ridgewise.solvers.problem import Problem, RidgeSystem, column_norms, weighted_mean
+from ridgewise.solvers.problem import Problem, RidgeSystem, Solution, column_dots, column_norms, weighted_mean
 
 _NEIGHBOURS = 30
+_POINTS_AT_ONCE = 512
 
 
 def varies(Y: np.ndarray) -> np.ndarray:
@@ -50,8 +52,64 @@ def centring_size(problem: Problem, offset: np.ndarray) -> np.ndarray:
     counted = (offset != 0) & (problem.alpha > 0)
     if not counted.any():
         return np.zeros(len(offset))
-    in_each_row = np.abs(weighted_mean(problem.Y, problem.weights)) + ROUNDING * np.abs(problem.Y).max(axis=0)
+    in_each_row = target_rounding(problem, offset)
     return in_each_row * np.sqrt(problem.weights.sum() / np.where(counted, problem.alpha, np.inf))
+
+
+def target_rounding(problem: Problem, offset: np.ndarray) -> np.ndarray:
+    """By output, how far any row's target can be from the exact problem's."""
+    uncentred = np.abs(weighted_mean(problem.Y, problem.weights)) * (offset != 0)
+    return uncentred + ROUNDING * np.abs(problem.Y).max(axis=0)
+
+
+def size_by_factor(
+    system: RidgeSystem, factor: Cholesky, solution: Solution, in_targets: np.ndarray
+) -> np.ndarray:
+    """A size that rests on the matrix's least eigenvalue, so that it needs no ridge; inf if that is lost.
+
+    The error at z is at most `sqrt(k(z, z) r' inv(A) r)`. With A scaled to a unit diagonal, the trace of
+    its inverse bounds the reciprocal of its least eigenvalue. `in_targets` is `target_rounding`.
+    """
+    rows = len(system.noise)
+    scale = np.sqrt(system.amplitude**2 + system.noise[:, None])
+    # The factor is of rounded entries, and rounds them again: a matrix of independent errors, twice.
+    spectral_rounding = system.operator.rounding * np.sqrt(rows)
+    with np.errstate(over="ignore"):
+        least = 1 / (factor.inverse_diagonal() @ scale[:, 0] ** 2) - 4 * spectral_rounding
+    if not least > 0:
+        return np.full(len(in_targets), np.inf)
+    unknown = spectral_rounding * column_norms(solution.coefficients * scale)
+    unknown += in_targets * column_norms(1 / scale)
+    return 2 * (column_norms(solution.residual / scale) + unknown) / np.sqrt(least)
+
+
+def bound_by_factor(
+    system: RidgeSystem,
+    factor: Cholesky,
+    test: KernelOperator,
+    prior: np.ndarray,
+    solution: tuple[np.ndarray, np.ndarray, np.ndarray],
+    in_targets: np.ndarray,
+) -> np.ndarray:
+    """`|u'r| + s * size`, with u each point's kriging weights on all rows: (points, outputs).
+
+    `solution` is the coefficients, the residual and its size. Among the training rows u is small and s is
+    tiny, so this holds digits that no bound for all points can. It is true for any u, however rough the
+    factor. The rounding of the kernel's entries counts at its worst, as if they all erred the same way.
+    """
+    coefficients, residual, size = solution
+    scale = np.sqrt(system.amplitude[:, 0] ** 2 + system.noise)
+    entry = system.operator.rounding
+    unknown = np.outer(scale, entry * (scale @ np.abs(coefficients))) + in_targets
+    bound = np.empty((len(prior), len(size)))
+    for points in spans(len(prior), _POINTS_AT_ONCE):
+        links = test.block(points).T
+        u = factor.solve(links)
+        variance = prior[points] + column_dots(u, system.multiply(u) - 2 * links)
+        rounding = entry * (np.sqrt(np.abs(prior[points])) + scale @ np.abs(u)) ** 2
+        spread = np.sqrt(np.maximum(variance, 0) + rounding)
+        bound[points] = np.abs(u.T @ residual) + np.abs(u.T) @ unknown + np.outer(spread, size)
+    return bound
 
 
 def pointwise_bound(
