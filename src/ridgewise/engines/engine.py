@@ -11,7 +11,8 @@ from ridgewise.engines.operator import KernelOperator
 from ridgewise.engines.resources import Resources
 from ridgewise.engines.sparse import SparseLinear, SparseOperator, stays_sparse
 from ridgewise.engines.stationary import StationaryOperator
-from ridgewise.kernels import Kernel, Linear, Product, SameLevel, Sum
+from ridgewise.engines.tanimoto import TanimotoOperator
+from ridgewise.kernels import Kernel, Linear, Product, SameLevel, Sum, Tanimoto
 from ridgewise.kernels.base import Elementary, Mapped, Opaque
 from ridgewise.kernels.stationary import StationaryKernel
 
@@ -40,6 +41,8 @@ class Engine(Resources):
 
     def elementary(self, kernel: Elementary, X: Any, dtype: np.dtype) -> KernelOperator:
         """The symmetric operator of one formula: the only part that another device replaces."""
+        if isinstance(kernel, Tanimoto):
+            return TanimotoOperator(self, kernel, X)
         if stays_sparse(kernel, X):
             return (SparseLinear if isinstance(kernel, Linear) else SparseOperator)(self, kernel, X)
         if isinstance(kernel, SameLevel) and isinstance(X, np.ndarray) and X.shape[1] == 1:

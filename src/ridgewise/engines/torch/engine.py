@@ -11,7 +11,7 @@ from ridgewise.engines.operator import KernelOperator
 from ridgewise.engines.torch.elementary import DeviceElementary, DeviceLinear, DeviceStationary
 from ridgewise.engines.torch.operator import DeviceMapped, DeviceOperator, DeviceProduct, DeviceSum
 from ridgewise.engines.torch.resources import DeviceResources
-from ridgewise.kernels import Kernel, Linear
+from ridgewise.kernels import Kernel, Linear, Tanimoto
 from ridgewise.kernels.base import Elementary
 from ridgewise.kernels.stationary import StationaryKernel
 
@@ -43,7 +43,8 @@ class TorchEngine(DeviceResources, Engine):
         return made
 
     def elementary(self, kernel: Elementary, X: Any, dtype: np.dtype) -> KernelOperator:
-        if sparse.issparse(X):  # a dense copy could exhaust the device
+        # A dense copy could exhaust the device, and the host counts a fingerprint's bits faster.
+        if sparse.issparse(X) or isinstance(kernel, Tanimoto):
             return super().elementary(kernel, X, dtype)
         if isinstance(kernel, StationaryKernel):
             return DeviceStationary(self, kernel, X, dtype)
