@@ -20,13 +20,14 @@ from ridgewise.auto.targets import Targets
 from ridgewise.kernels import Kernel
 from ridgewise.models.base import Model
 from ridgewise.models.exact import ExactModel
-from ridgewise.models.fixed import FixedFit
+from ridgewise.models.fixed import FixedFit, ValidatedFit
 from ridgewise.models.local import LocalModel
 from ridgewise.models.nystrom import NystromModel
 from ridgewise.models.primal import PrimalModel
 from ridgewise.saving.table_nodes import TABLE_NODES
 from ridgewise.solvers.problem import Problem
 from ridgewise.uncertainty.intervals import Scores, Spread
+from ridgewise.uncertainty.landmarks import Information
 from ridgewise.uncertainty.probabilities import Link
 
 
@@ -66,12 +67,19 @@ _TYPES: dict[str, Callable[[Any], bool]] = {
 }
 
 _MODEL = "offset: vector, solver: text, iterations: integer"
+_FIXED_FIT = (
+    "model: model, output_shape: shape, features: integer, feature_names: array|null, "
+    "all_points: points|null, kept: indices|null, absent_targets: matrix|null, renamed: dict"
+)
 _NODES: dict[str, tuple[type, str]] = {
-    "estimator": (Saved, "name: text, parameters: dict, device: text|null, fit: fixed_fit|auto_fit"),
-    "fixed_fit": (
-        FixedFit,
-        "model: model, output_shape: shape, features: integer, feature_names: array|null, "
-        "all_points: points|null, kept: indices|null, renamed: dict",
+    "estimator": (
+        Saved,
+        "name: text, parameters: dict, device: text|null, fit: fixed_fit|validated_fit|auto_fit",
+    ),
+    "fixed_fit": (FixedFit, _FIXED_FIT),
+    "validated_fit": (
+        ValidatedFit,
+        f"{_FIXED_FIT}, per_target: flag, losses: matrix, residuals: matrix, kernel_weights: vector|null",
     ),
     "auto_fit": (
         AutoFit,
@@ -92,8 +100,9 @@ _NODES: dict[str, tuple[type, str]] = {
     "nystrom_model": (
         NystromModel,
         f"{_MODEL}, kernel: kernel, landmarks: points, coefficients: matrix, alpha: vector, "
-        "weights: vector|null",
+        "weights: vector|null, information: information|null",
     ),
+    "information": (Information, "kept: indices, triangle: array, sampling: number"),
     "local_model": (LocalModel, f"{_MODEL}, problem: problem, n_neighbors: integer"),
     "problem": (Problem, "kernel: kernel|null, X: points, Y: matrix, weights: vector, alpha: vector"),
     **TABLE_NODES,

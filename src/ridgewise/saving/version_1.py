@@ -62,6 +62,8 @@ def _saved(name: str, state: State, fit: Any) -> Saved:
 
 def _model(kind: str, state: State, offset: np.ndarray) -> Any:
     fields = {key: value for key, value in state.items() if key != "certificate"} | {"offset": offset}
+    if kind == "nystrom_model":
+        fields["information"] = None
     if "certificate" not in state:
         return build(kind, fields)
     problem = state["problem"]
@@ -84,6 +86,7 @@ def _fixed_fit(state: State) -> Any:
         "feature_names": state.get("feature_names_in_"),
         "all_points": None if kept is None else state["X_fit_"],
         "kept": kept,
+        "absent_targets": None,
         "renamed": state["_translation"]["renamed"],
     }
     return build("fixed_fit", fields)
