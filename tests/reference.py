@@ -34,6 +34,12 @@ def gram(kernel, X, Z):
             return np.exp(-kernel.gamma * statistic) if isinstance(kernel, k.Chi2) else -statistic
         case k.Cosine():
             return X @ Z.T / np.outer(np.linalg.norm(X, axis=1), np.linalg.norm(Z, axis=1))
+        case k.Tanimoto():
+            return X @ Z.T / (X @ Z.T + (difference**2).sum(axis=2))
+        case k.SameLevel():
+            return (difference == 0).all(axis=2) * 1.0
+        case k.Projected():
+            return gram(kernel.kernel, X @ kernel.matrix, Z @ kernel.matrix)
         case k.Periodic():
             return np.exp(-2 * np.sin(np.pi * difference / kernel.period) ** 2 / kernel.length_scale**2).prod(
                 2
@@ -116,5 +122,6 @@ SEMIDEFINITE = STATIONARY | {
     "polynomial": k.Polynomial(gamma=0.2, coef0=0.7, degree=3),
     "cosine": k.Cosine(),
     "chi2": k.Chi2(gamma=0.8),
+    "tanimoto": k.Tanimoto(),
 }
 KERNELS = SEMIDEFINITE | {"sigmoid": k.Sigmoid(gamma=0.05, coef0=0.1), "additive-chi2": k.AdditiveChi2()}
