@@ -142,6 +142,7 @@ MIXED = (
 )
 def test_std_of_many_rows_is_within_five_percent(kernel, features, kind, monkeypatch):
     monkeypatch.setattr(conditioning, "_FACTOR_ROWS", 0)
+    monkeypatch.setattr(conditioning, "_RANK_SHARE", 0.5)
     X, y, Z, _ = smooth_problem(2000, features, test_rows=200)
     if kernel is MIXED:
         X[:, 3], Z[:, 3] = np.arange(2000) % 150, np.arange(200)
@@ -165,7 +166,7 @@ def test_full_scale_slopes_are_those_of_its_own_variance(count, by_distance):
     with Engine() as engine:
         train = engine.operator(kernel, X)
         search = KernelRidge(kernel=kernel).fit(X, y).fit_.model.search(engine) if by_distance else None
-        parts = Decomposition.of(RidgeSystem(train, noise), 20, np.arange(3), float, np.random.default_rng(0))
+        parts = Decomposition.of(RidgeSystem(train, noise), 20, np.arange(3), np.random.default_rng(0))
         inner = FullScalePosterior(parts, parts.core(holding_out=False), count, search)
         for each in (inner, CalibratedPosterior(inner, 1.1)):
 

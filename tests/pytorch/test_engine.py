@@ -14,7 +14,7 @@ from ridgewise import AutoKernelRidge, KernelRidge
 from ridgewise.engines import Engine, Weights, resources
 from ridgewise.engines.devices import engine_for
 from ridgewise.engines.stored import stored
-from ridgewise.kernels import Gaussian, Laplacian, Linear, Matern
+from ridgewise.kernels import Gaussian, Laplacian, Linear, Matern, Tanimoto
 from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
 
 torch = pytest.importorskip("torch")
@@ -66,7 +66,8 @@ def test_blocks_products_and_sketches_match_dense(engine, kernel, dtype, toleran
     K, cross, slots = gram(kernel, X, X), gram(kernel, Z, X), rng.integers(50, size=77)
     own = engine.operator(kernel, X, dtype=dtype)
     other = own.cross(Z)
-    assert own.on_device and other.on_device and stored(own, 0) is own
+    assert own.on_device == other.on_device == (kernel != Tanimoto())
+    assert stored(own, 0) is own or not own.on_device
     assert_close(own.block(), K, tolerance)
     assert_close(other.block(slots, slots[:9]), cross[slots][:, slots[:9]], tolerance)
     for outputs in (1, 2, 5):

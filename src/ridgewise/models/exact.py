@@ -22,8 +22,8 @@ from ridgewise.uncertainty import bounds
 from ridgewise.uncertainty.posterior import FactorPosterior, Posterior, SpectralPosterior, spectral_variances
 from ridgewise.uncertainty.slopes import expansion_slopes
 
-# A direct solve's bound that is below this share of the targets' size is not worth tightening.
-_TIGHT_ENOUGH = 1e-7
+# A direct solve's bound that is below this share of the targets' std is not worth a factor to tighten.
+_TIGHT_ENOUGH = 1e-5
 # A ridge takes its posterior from a decomposition if it is this many digits above that one's rounding.
 _SPECTRAL_DIGITS = 6
 
@@ -134,10 +134,10 @@ class ExactModel(RowModel):
             search = self.search(engine)
             return bounds.pointwise_bound(test, search, system.noise, residual, size) if search else np.inf
         Y = self.problem.Y[:, outputs]
-        loose = (self.amplitude * size > _TIGHT_ENOUGH * np.abs(Y).max(axis=0)).any()
+        loose = (self.amplitude * size > _TIGHT_ENOUGH * bounds.target_scale(Y, self.problem.weights)).any()
         if not (loose and engine.affords(triangle_bytes(len(Y)))):
             return np.inf
-        factor = self.cached(engine, ("shifted", alpha), lambda: shifted_factor(system))
+        factor = self._factor(engine, alpha) or self._shifted_factor(engine, alpha)
         in_targets = bounds.target_rounding(self.problem.with_targets(Y), self.offset[outputs])
         solution = self.coefficients[:, outputs], residual, size
         return bounds.bound_by_factor(system, factor, test, prior, solution, in_targets)
@@ -145,6 +145,9 @@ class ExactModel(RowModel):
     def _factor(self, engine: Engine, alpha: float) -> Cholesky | None:
         system = self._system(engine, alpha)
         return self.cached(engine, ("factor", alpha), lambda: DirectSolver(system, checked=False).factor)
+
+    def _shifted_factor(self, engine: Engine, alpha: float) -> Cholesky:
+        return self.cached(engine, ("shifted", alpha), lambda: shifted_factor(self._system(engine, alpha)))
 
     def _spectrum(self, engine: Engine) -> tuple[Spectrum | None, np.ndarray]:
         """A decomposition if the ridges are many, and which outputs it serves."""
@@ -168,7 +171,7 @@ class ExactModel(RowModel):
         if not (self.operator(engine).positive_semidefinite or np.isfinite(self.size[outputs]).all()):
             raise ValueError(NOT_DEFINITE)
         if self.solver == "direct":
-            return FactorPosterior(shifted_factor(self._system(engine, alpha)))
+            return FactorPosterior(self._shifted_factor(engine, alpha))
         return super()._condition(engine, alpha)
 
     def _variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:

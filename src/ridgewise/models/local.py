@@ -29,9 +29,13 @@ def local_bytes(neighbours: int) -> float:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LocalModel(RowModel):
-    """Each prediction is exact KRR on the point's `n_neighbors` nearest rows. The std is given all rows."""
+    """Each prediction is exact KRR on the point's `n_neighbors` nearest rows.
+
+    The std is given all rows. In models of format 1, which have `neighbours_std`, it is given only those.
+    """
 
     n_neighbors: int
+    neighbours_std: bool = False
 
     @classmethod
     def of(cls, engine: Engine, problem: Problem, offset: np.ndarray, n_neighbors: int) -> Self:
@@ -74,7 +78,19 @@ class LocalModel(RowModel):
                     )
         return out
 
+    def _variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
+        if not self.neighbours_std:
+            return super()._variance(engine, X, diagonal)
+        (test, neighbours), variance = self._around(engine, X), np.empty((X.shape[0], len(self.offset)))
+        for alpha, outputs in ridges(self.problem.alpha):
+            variance[:, outputs] = krige(test, neighbours, alpha / self.problem.weights).variance[:, None]
+        return variance
+
     def _condition(self, engine: Engine, alpha: float) -> Posterior:
+        if self.neighbours_std:
+            raise ValueError(
+                "This local model was saved with a std that has no joint posterior. Fit it again."
+            )
         system = self._system(engine, alpha)
         if not system.operator.positive_semidefinite:
             raise ValueError(NOT_DEFINITE)
@@ -88,7 +104,9 @@ class LocalModel(RowModel):
         kriging = krige(validation, neighbours, alpha / weights, targets)
         in_predictions = slope(kriging.mean(targets), outputs)
         by_neighbour = kriging.weights * np.vecdot(kriging.solved, in_predictions[:, None])
-        in_weights = alpha * np.bincount(neighbours.ravel(), by_neighbour.ravel(), len(weights)) / weights**2
+        in_weights = (
+            alpha * np.bincount(neighbours.ravel(), by_neighbour.ravel(), len(weights)) / weights / weights
+        )
         in_shift = kriging.weights.sum(axis=1) @ in_predictions
         rows = RowGradient(weights, self.problem.Y[:, outputs], in_weights, in_shift)
         return local_hypergradient(validation, neighbours, weights, kriging, in_predictions) | {ROWS: rows}

@@ -91,7 +91,7 @@ def bound_by_factor(
     solution: tuple[np.ndarray, np.ndarray, np.ndarray],
     in_targets: np.ndarray,
 ) -> np.ndarray:
-    """`|u'r| + s * size`, with u each point's kriging weights on all rows: (points, outputs).
+    """`|u'r| + s * size / 2`, with u each point's kriging weights on all rows: (points, outputs).
 
     `solution` is the coefficients, the residual and its size. Among the training rows u is small and s is
     tiny, so this holds digits that no bound for all points can. It is true for any u, however rough the
@@ -108,7 +108,7 @@ def bound_by_factor(
         variance = prior[points] + column_dots(u, system.multiply(u) - 2 * links)
         rounding = entry * (np.sqrt(np.abs(prior[points])) + scale @ np.abs(u)) ** 2
         spread = np.sqrt(np.maximum(variance, 0) + rounding)
-        bound[points] = np.abs(u.T @ residual) + np.abs(u.T) @ unknown + np.outer(spread, size)
+        bound[points] = np.abs(u.T @ residual) + np.abs(u.T) @ unknown + np.outer(spread, size / 2)
     return bound
 
 

@@ -26,8 +26,8 @@ _RANK_SHARE = 1 / 6
 # The neighbours of the first guess at a probe's variance, and of the last word on it without a solve.
 _GUESSING, _DECIDING = 128, 512
 _PROBES = 40
-# The root mean square of the relative error in the probes' stds that is accepted.
-_ACCEPTED = 0.015
+# The root mean square of the relative error in the probes' stds that is accepted, and the largest.
+_ACCEPTED, _WORST = 0.015, 0.04
 # Calibration may change the probes' stds by this share, and the log of any variance over its prior too.
 _MOST_CALIBRATION = 0.3
 # A probe's true variance is settled once an iteration lowers it by less than this share.
@@ -61,9 +61,8 @@ def condition(system: RidgeSystem, search: NeighbourSearch | None, can_solve: bo
     most = min(most, max(int(_RANK_SHARE * rows), _LADDER[0][0]))
     by_distance = search if rows > _SCORED_ROWS else None
     truth: np.ndarray | None = None
-    dtype: type = np.float64
     for rank, counts in _LADDER:
-        parts = Decomposition.of(system, min(rank, most), held_out, dtype, rng)
+        parts = Decomposition.of(system, min(rank, most), held_out, rng)
         if parts.low_rank_suffices:
             return FullScalePosterior(parts, parts.core(holding_out=False), 0)
         probes = _Probes(parts)
@@ -83,11 +82,6 @@ def condition(system: RidgeSystem, search: NeighbourSearch | None, can_solve: bo
             return posterior if found[1] == 1 else CalibratedPosterior(posterior, found[1])
         if last:
             break
-        if (
-            probes.fit_single_precision
-            and system.noise.min() > _SINGLE_PRECISION_VARIANCE * probes.prior.max()
-        ):
-            dtype = np.float32
         del parts, probes
     log.info("No approximation gives this kernel's std, so it is solved for exactly")
     return SolvedPosterior(system)
@@ -124,13 +118,18 @@ class _Probes:
         for count in counts:
             found = np.log(self.variances(count) / self.prior) / 2
             bias = _root_mean_square(found - wanted)
-            if bias <= _ACCEPTED / 2:
+            # A calibration must not be fitted to what is only scatter.
+            if _accurate(2 * (found - wanted)):
                 return count, 1.0
             power = float(found @ wanted / (found @ found + np.finfo(np.float64).tiny))
             modest = max(bias, abs(power - 1)) <= _MOST_CALIBRATION
-            if modest and _root_mean_square(power * found - wanted) <= _ACCEPTED:
+            if modest and _accurate(power * found - wanted):
                 return count, power
         return None
+
+
+def _accurate(errors: np.ndarray) -> bool:
+    return _root_mean_square(errors) <= _ACCEPTED and np.abs(errors).max() <= _WORST
 
 
 def _root_mean_square(values: np.ndarray) -> float:

@@ -63,18 +63,14 @@ class Decomposition:
     precisions: tuple[np.ndarray, np.ndarray]
 
     @classmethod
-    def of(
-        cls, system: RidgeSystem, rank: int, held_out: np.ndarray, dtype: type, rng: np.random.Generator
-    ) -> Self:
-        """With at most `rank` columns in F, none of them from the rows `held_out`, computed in `dtype`."""
+    def of(cls, system: RidgeSystem, rank: int, held_out: np.ndarray, rng: np.random.Generator) -> Self:
+        """With at most `rank` columns in F, none of them from the rows `held_out`."""
         train, noise = system.operator, system.noise
         importance = noise.min() / noise
         importance[held_out] = 0
-        partial = pivoted_cholesky(
-            train.astype(dtype), rank, rng, importance, lambda _: _NEGLIGIBLE * noise.min() / 2
-        )
+        partial = pivoted_cholesky(train, rank, rng, importance, lambda _: _NEGLIGIBLE * noise.min() / 2)
         partial.factor.store_by_rows()
-        F = partial.factor.array.astype(np.float64, copy=False)
+        F = partial.factor.array
         if not len(partial.pivots):  # a kernel that is lost in the noise
             F = np.zeros((len(noise), 1))
         metric = train.metric()
