@@ -103,7 +103,7 @@ _NODES: dict[str, tuple[type, str]] = {
         "weights: vector|null, information: information|null",
     ),
     "information": (Information, "kept: indices, triangle: array, sampling: number"),
-    "local_model": (LocalModel, f"{_MODEL}, problem: problem, n_neighbors: integer"),
+    "local_model": (LocalModel, f"{_MODEL}, problem: problem, n_neighbors: integer, neighbours_std: flag"),
     "problem": (Problem, "kernel: kernel|null, X: points, Y: matrix, weights: vector, alpha: vector"),
     **TABLE_NODES,
     "targets": (Targets, "output_shape: shape, classes: array|null, names: [text]|null"),

@@ -64,6 +64,8 @@ def _model(kind: str, state: State, offset: np.ndarray) -> Any:
     fields = {key: value for key, value in state.items() if key != "certificate"} | {"offset": offset}
     if kind == "nystrom_model":
         fields["information"] = None
+    if kind == "local_model":
+        fields["neighbours_std"] = True
     if "certificate" not in state:
         return build(kind, fields)
     problem = state["problem"]
