@@ -222,3 +222,12 @@ def test_many_ridges_share_one_decomposition(monkeypatch):
     np.testing.assert_allclose(
         slopes, slopes_by_differences(lambda Z: model.predict(Z, True)[1], Z), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 100, 1e12])
+def test_a_low_rank_alone_is_trusted_only_where_it_is_accurate(alpha, monkeypatch):
+    monkeypatch.setattr(conditioning, "_FACTOR_ROWS", 0)
+    X, Z = np.split(np.random.default_rng(0).normal(size=(1400, 2)), [1200])
+    model = KernelRidge(alpha, kernel=Gaussian(), solver="iterative").fit(X, X[:, 0])
+    expected = np.sqrt(dense_covariance(Gaussian(), X, Z, np.full(1200, alpha)).diagonal())
+    np.testing.assert_allclose(model.predict(Z, return_std=True)[1], expected, rtol=0.03)

@@ -20,9 +20,11 @@ _FACTOR_ROWS = 6000
 # Past this many rows, scoring them all for each point costs more than the rest, and distance stands in.
 _SCORED_ROWS = 100_000
 # Each rank, with the neighbours to try at it. More of either would cost as much as the next rank does.
-_LADDER = ((320, (32, 64, 128)), (900, (32, 64, 128)), (2400, (32, 64, 128, 256)))
+_LADDER = ((320, (32, 64, 128)), (1000, (32, 64, 128)), (2400, (32, 64, 128, 256)))
 # Past this share of the rows, a rank costs about as much as a factor.
 _RANK_SHARE = 1 / 6
+# Once less than this share of a smooth kernel is left, more rank is cheaper than neighbours and their check.
+_NEARLY_SPANNED, _SPANNING_RANK = 0.02, 1600
 # The neighbours of the first guess at a probe's variance, and of the last word on it without a solve.
 _GUESSING, _DECIDING = 128, 512
 _PROBES = 40
@@ -61,16 +63,25 @@ def condition(system: RidgeSystem, search: NeighbourSearch | None, can_solve: bo
     most = min(most, max(int(_RANK_SHARE * rows), _LADDER[0][0]))
     by_distance = search if rows > _SCORED_ROWS else None
     truth: np.ndarray | None = None
+    reached = 0
     for rank, counts in _LADDER:
+        if rank <= reached:
+            continue
         parts = Decomposition.of(system, min(rank, most), held_out, rng)
+        left = parts.leftover.sum() / ((system.amplitude**2).sum() + np.finfo(np.float64).tiny)
+        decays = system.operator.smoothness == np.inf and left < _NEARLY_SPANNED
+        if decays and rank < min(_SPANNING_RANK, most) and not parts.low_rank_suffices:
+            rank = _SPANNING_RANK
+            parts = Decomposition.of(system, min(rank, most), held_out, rng)
+        reached = rank
         if parts.low_rank_suffices:
             return FullScalePosterior(parts, parts.core(holding_out=False), 0)
+        last = rank >= min(most, _LADDER[-1][0]) or len(parts.pivots) < rank
         probes = _Probes(parts)
         if not can_solve:
             truth = probes.variances(_DECIDING)
         elif truth is None:
             truth = _true_variances(probes)
-        last = rank >= min(most, _LADDER[-1][0]) or len(parts.pivots) < rank
         found = None if truth is None else probes.accepted(counts, truth)
         if found is None and last and not can_solve:
             found = _DECIDING, 1.0

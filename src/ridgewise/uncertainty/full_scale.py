@@ -10,7 +10,7 @@ block by block. This is the full-scale approximation.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,9 +28,11 @@ from ridgewise.solvers.problem import RidgeSystem
 from ridgewise.solvers.spectrum import multiply
 from ridgewise.uncertainty.posterior import QuadraticPosterior, above_rounding
 
-_BLOCK = 256
-# If R's diagonal over the noise adds up to less than this, R moves no std by more than 2%.
-_NEGLIGIBLE = 1e-3
+# The most rows in a block, and the most bytes in all blocks. Each cut makes w seem better known.
+_BLOCK, _BLOCK_BYTES = 700, 5e8
+# R is ignored if its diagonal over the noise adds up to less than the first for each column of F, and is
+# nowhere over the second.
+_NEGLIGIBLE, _NEGLIGIBLE_ROW = 0.005, 0.05
 # Below this share of the prior, R is lost in the rounding of float32.
 _SINGLE_PRECISION_LEFTOVER = 1e-4
 # Entries of R held at once by one thread, while it looks for neighbours.
@@ -50,65 +52,76 @@ class Conditioned(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Decomposition:
-    """`K + noise = F F' + R + noise`, with R factored on `blocks` of rows. The last block is `held_out`.
-
-    `precisions` are `F' inv(R + noise) F`, without that block and with it.
-    """
+    """`K + noise = F F' + R + noise`. `leftover` is R's diagonal. Rows `held_out` can serve as probes."""
 
     system: RidgeSystem
     F: np.ndarray
     pivots: np.ndarray
     leftover: np.ndarray
-    blocks: list[tuple[np.ndarray, Cholesky]]
-    precisions: tuple[np.ndarray, np.ndarray]
+    held_out: np.ndarray
 
     @classmethod
     def of(cls, system: RidgeSystem, rank: int, held_out: np.ndarray, rng: np.random.Generator) -> Self:
         """With at most `rank` columns in F, none of them from the rows `held_out`."""
-        train, noise = system.operator, system.noise
+        noise = system.noise
         importance = noise.min() / noise
         importance[held_out] = 0
-        partial = pivoted_cholesky(train, rank, rng, importance, lambda _: _NEGLIGIBLE * noise.min() / 2)
+        partial = pivoted_cholesky(
+            system.operator,
+            rank,
+            rng,
+            importance,
+            lambda pivots: _NEGLIGIBLE * max(pivots, 1) * noise.min() / 2,
+        )
         partial.factor.store_by_rows()
-        F = partial.factor.array
-        if not len(partial.pivots):  # a kernel that is lost in the noise
-            F = np.zeros((len(noise), 1))
-        metric = train.metric()
-        order = np.arange(len(noise)) if metric is None else spatial_order(np.ascontiguousarray(metric[1]))
-        order = order[~np.isin(order, held_out)]
-        groups = [*np.array_split(order, 2 ** int(np.ceil(np.log2(len(order) / _BLOCK + 1)))), held_out]
-
-        def factor_block(rows: np.ndarray) -> tuple[Cholesky, np.ndarray]:
-            features = F[rows]
-            residual, noise = train.tile(rows, rows) - features @ features.T, system.noise[rows]
-            factor = least_shifted(
-                lambda shift: Cholesky.of(train.engine, residual, noise + shift),
-                system.amplitude[rows, 0] ** 2,
-            )
-            whitened = factor.whiten(np.array(features.T, order="C"))
-            return factor, whitened @ whitened.T
-
-        blocks, total, without = [], np.zeros((F.shape[1],) * 2), None
-        for rows, (factor, precision) in zip(groups, train.engine.map(factor_block, groups), strict=True):
-            blocks.append((rows, factor))
-            without, total = total, total + precision
-        assert without is not None
-        return cls(system, F, partial.pivots, partial.leftover, blocks, (without, total))
-
-    @property
-    def held_out(self) -> np.ndarray:
-        """The rows that an approximation can be tried on."""
-        return self.blocks[-1][0]
+        # A kernel that is lost in the noise has no pivots.
+        F = partial.factor.array if len(partial.pivots) else np.zeros((len(noise), 1))
+        return cls(system, F, partial.pivots, partial.leftover, held_out)
 
     @property
     def low_rank_suffices(self) -> bool:
         """Whether R is too small to matter."""
-        return bool((self.leftover / self.system.noise).sum() <= _NEGLIGIBLE)
+        excess = self.leftover / self.system.noise
+        return bool(excess.sum() <= _NEGLIGIBLE * self.F.shape[1] and excess.max() <= _NEGLIGIBLE_ROW)
+
+    @cached_property
+    def _blocks(self) -> list[tuple[np.ndarray, Cholesky]]:
+        """Groups of close rows, with the factor of `R + noise` on each. The last is `held_out`."""
+        train, noise = self.system.operator, self.system.noise
+        metric = train.metric()
+        order = np.arange(len(noise)) if metric is None else spatial_order(np.ascontiguousarray(metric[1]))
+        order = order[~np.isin(order, self.held_out)]
+        size = np.clip(min(_BLOCK_BYTES, train.engine.budget() / 4) / (8 * len(noise)), 32, _BLOCK)
+        # A power of two of them, so that each is one box of the spatial order.
+        groups = [*np.array_split(order, 2 ** int(np.ceil(np.log2(len(order) / size + 1)))), self.held_out]
+
+        def factor(rows: np.ndarray) -> Cholesky:
+            features, prior = self.F[rows], self.system.amplitude[rows, 0] ** 2
+            residual = train.tile(rows, rows) - features @ features.T
+            return least_shifted(
+                lambda shift: Cholesky.of(train.engine, residual, noise[rows] + shift), prior
+            )
+
+        return list(zip(groups, train.engine.map(factor, groups), strict=True))
+
+    def _precision(self, block: tuple[np.ndarray, Cholesky]) -> np.ndarray:
+        rows, factor = block
+        whitened = factor.whiten(np.array(self.F[rows].T, order="C"))
+        return whitened @ whitened.T
+
+    @cached_property
+    def _precision_without_held_out(self) -> np.ndarray:
+        return reduce(np.add, self.system.operator.engine.map(self._precision, self._blocks[:-1]))
 
     def core(self, holding_out: bool) -> Cholesky:
-        """The factor of the posterior precision of w."""
-        precision = self.precisions[not holding_out]
+        """The factor of the posterior precision of w: `I + F' inv(R + noise) F`."""
         engine = self.system.operator.engine
+        if holding_out:
+            precision = self._precision_without_held_out
+        elif self.low_rank_suffices:
+            precision = gram(engine, self.F / np.sqrt(self.system.noise)[:, None])
+        else:
+            precision = self._precision_without_held_out + self._precision(self._blocks[-1])
         return least_shifted(lambda shift: Cholesky.of(engine, precision, 1 + shift), precision.diagonal())
 
     @cached_property
@@ -129,7 +142,7 @@ class Decomposition:
     def block_solve(self, B: np.ndarray) -> np.ndarray:
         """`inv(R + noise) B` block by block, and zero on the rows held out."""
         out = np.zeros(B.shape)
-        for rows, factor in self.blocks[:-1]:
+        for rows, factor in self._blocks[:-1]:
             out[rows] = factor.solve(B[rows])
         return out
 
