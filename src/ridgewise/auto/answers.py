@@ -21,7 +21,7 @@ class Answers:
         self.is_later = np.zeros(len(table), bool)
         if fit.later is not None and (horizon := fit.later.horizon) is not None:
             self.is_later = horizon.ahead(fit.encoding.raw_values(table, horizon.axis)) > 0
-        self._periods = [
+        self.periods = [
             (rows, Period(engine, own, table if len(rows) == len(table) else table.take(rows)))
             for rows, own in (
                 (np.flatnonzero(~self.is_later), fit),
@@ -30,31 +30,41 @@ class Answers:
             if len(rows) and own is not None
         ]
 
-    def _joined(self, question: Callable[[Period], np.ndarray]) -> np.ndarray:
-        results = [question(period) for _, period in self._periods]
+    def joined(self, question: Callable[[Period], np.ndarray]) -> np.ndarray:
+        """Each period's answer for its rows, in the table's order."""
+        results = [question(period) for _, period in self.periods]
         if len(results) == 1:
             return results[0]
-        return np.concatenate(results)[np.argsort(np.concatenate([rows for rows, _ in self._periods]))]
+        return np.concatenate(results)[np.argsort(np.concatenate([rows for rows, _ in self.periods]))]
 
     def predictions(self) -> np.ndarray:
         """(rows, outputs): the mean, or the logits."""
-        return self._joined(Period.predictions)
+        return self.joined(Period.predictions)
 
     def moments(self) -> np.ndarray:
         """(2, rows, outputs): a regressor's mean and posterior std."""
-        return self._joined(Period.moments).swapaxes(0, 1)
+        return self.joined(Period.moments).swapaxes(0, 1)
+
+    def covariance(self) -> np.ndarray:
+        """(rows, rows, outputs). Forecasts come from another committee, so are independent of other rows."""
+        if len(self.periods) == 1:
+            return self.periods[0][1].covariance()
+        matrix = np.zeros((len(self.is_later), len(self.is_later), len(self._fit.certificate)))
+        for rows, period in self.periods:
+            matrix[np.ix_(rows, rows)] = period.covariance()
+        return matrix
 
     def error_bounds(self) -> np.ndarray:
         """(rows, outputs): a bound on each prediction's distance from the exactly solved committee's."""
-        return self._joined(Period.error_bounds)
+        return self.joined(Period.error_bounds)
 
     def interval(self, level: float) -> np.ndarray:
         """(2, rows, outputs): a regressor's lower and upper limits."""
-        return self._joined(lambda period: period.interval(level)).swapaxes(0, 1)
+        return self.joined(lambda period: period.interval(level)).swapaxes(0, 1)
 
     def explanation(self) -> Explanation:
         """Shapley values, shaped for the user."""
-        shares, targets = self._joined(Period.shares), self._fit.targets
+        shares, targets = self.joined(Period.shares), self._fit.targets
         if targets.classes is not None and len(targets.classes) == 2:
             shares = shares[:, :, 1] - shares[:, :, 0]
         else:
@@ -65,12 +75,12 @@ class Answers:
 
     def novelty(self) -> np.ndarray:
         """(rows,): the share of held-out rows that are less unlike the training rows."""
-        return self._joined(Period.novelty)
+        return self.joined(Period.novelty)
 
     def blame(self, chosen: np.ndarray) -> np.ndarray:
         """(rows, input columns): each column's share of what is novel about a row, if it is `chosen`."""
         shares = np.zeros((len(chosen), len(self._fit.encoding.columns)))
-        for rows, period in self._periods:
+        for rows, period in self.periods:
             if chosen[rows].any():
                 shares[rows[chosen[rows]]] = period.blame(chosen[rows])
         return shares

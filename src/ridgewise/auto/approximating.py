@@ -43,6 +43,7 @@ def approximate(roster: Roster, settings: Settings, allowed: tuple[str | None, .
 class _Chooser:
     def __init__(self, roster: Roster, settings: Settings) -> None:
         self.view = roster.view
+        self.given = roster.given
         self.search = roster.search(roster.view)
         self.settings = settings
         self.task = roster.study.task
@@ -56,7 +57,7 @@ class _Chooser:
         search = self.search
         # A local model has no use for a second kernel at another range, and pays for it in every search.
         enlargements = [each for each in ENLARGEMENTS if each is not SECOND_KERNEL or "local" not in allowed]
-        space = search.coarse(self.settings.kernel, enlargements)
+        space = search.coarse(self.given, enlargements)
         if allowed == ("local",):
             return self._local(space)
         if allowed == ("nystrom",) or not search.can_check:

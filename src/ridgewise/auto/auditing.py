@@ -12,6 +12,7 @@ from ridgewise.checks import checked_weights
 from ridgewise.engines import Engine
 from ridgewise.models.base import RowModel
 from ridgewise.models.committee import Committee
+from ridgewise.models.solving import Recipe
 from ridgewise.tables.batch import Batch
 from ridgewise.tables.distinct import DistinctRows
 from ridgewise.tables.table import Table
@@ -23,7 +24,15 @@ def exact_fit(engine: Engine, fit: AutoFit, batch: Batch, tol: float, forecasts:
     The fit for later rows is left out unless the test rows need `forecasts`.
     """
     arrays = _training_rows(engine, fit, batch)
-    members = [solve_again(engine, member, *arrays, tol) for member in fit.committee.members]
+    members = [
+        replace(
+            each,
+            model=solve_again(
+                engine, each, arrays, Recipe(kernel=each.kernel, alpha=each.alpha, tol=tol)
+            ).model,
+        )
+        for each in fit.committee.members
+    ]
     later = fit.later
     if later is not None and fit.axis is not None:
         later = exact_fit(engine, later, in_order(fit, batch, fit.axis), tol) if forecasts else None
@@ -39,7 +48,7 @@ def _training_rows(engine: Engine, fit: AutoFit, batch: Batch) -> tuple[np.ndarr
     if provenance.class_weights is not None:
         weights = weights * (Y @ provenance.class_weights)
     X, by_target = fit.encoding.transform(table), fit.encoding.by_target
-    if not by_target.any() and not len(fit.suspect_rows):
+    if not by_target.any() and provenance.digest is None:
         return X[weights > 0], Y[weights > 0], weights[weights > 0]
 
     # Mean targets differ between training rows and new ones. A model that holds its rows knows the former.

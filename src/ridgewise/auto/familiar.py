@@ -1,6 +1,6 @@
 """How unlike the training rows a new row is."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -68,6 +68,11 @@ class Familiar:
             distances=np.sort(_distances(engine, search, X[held] * weights, skipped)),
             new_levels=new_levels,
         )
+
+    def with_rows(self, X: np.ndarray) -> Self:
+        """For the rows after an update, which may have more columns of codes."""
+        weights = np.pad(self.weights, (0, X.shape[1] - len(self.weights)))
+        return replace(self, X=X, low=X.min(axis=0), high=X.max(axis=0), weights=weights)
 
     def outside(self, X: np.ndarray) -> np.ndarray:
         """By encoded column, how far each row lies beyond the training rows, in stds of the target."""

@@ -12,6 +12,7 @@ from ridgewise.auto.intervals import Intervals
 from ridgewise.auto.targets import Targets
 from ridgewise.auto.unknown import Witnesses
 from ridgewise.engines import Engine
+from ridgewise.kernels import Kernel
 from ridgewise.models.committee import Committee
 from ridgewise.tables.encoding import Encoding
 
@@ -24,6 +25,8 @@ class Provenance:
     ordered: bool
     class_weights: np.ndarray | None
     digest: np.ndarray | None
+    # Whether the target's range came from the training rows, so that more rows may overturn it.
+    inferred_range: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,6 +53,8 @@ class AutoFit:
     importances: np.ndarray
     history: list[dict[str, Any]]
     provenance: Provenance
+    # The tuned kernel in the form and the units that the user gave it in.
+    user_kernel: Kernel | None = None
     horizon: Horizon | None = None
     later: "AutoFit | None" = None
     # How the command line read the training file.

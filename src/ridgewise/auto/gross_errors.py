@@ -27,6 +27,8 @@ _LEAST_RATIOS = np.array([2.5, 1.4])
 _TAIL_SHARE, _FEWEST_TAIL_ROWS = 0.05, 15
 # Suspects that predict this much of each other's residuals have a cause in the columns.
 _EXPLAINED = 0.15
+# What is left of a suspect's weight.
+_DISTRUST = 1e-3
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class GrossErrors:
                 suspects[rows] = True
                 screens.append(screen)
         return cls(np.flatnonzero(suspects), mended, screens)
+
+    def distrusted(self, weights: np.ndarray) -> np.ndarray:
+        """The rows' weights, with little left of the suspects'."""
+        return weights * np.where(np.isin(np.arange(len(weights)), self.rows), _DISTRUST, 1)
 
 
 def _both_scales(y: np.ndarray, unit: float) -> np.ndarray:

@@ -10,9 +10,10 @@ from ridgewise.auto.sample import Sample
 from ridgewise.auto.trials import Trial
 from ridgewise.auto.views import View
 from ridgewise.engines import Engine
-from ridgewise.models.base import Model, RowModel
+from ridgewise.models.base import RowModel
 from ridgewise.models.committee import Committee
 from ridgewise.models.local import LocalModel
+from ridgewise.models.nystrom import NystromModel
 from ridgewise.solvers.local import nearest_columns
 from ridgewise.solvers.problem import Problem
 from ridgewise.tuning.splits import Fold
@@ -40,7 +41,7 @@ class Intervals:
 
     anchors: LocalModel
     unit: np.ndarray
-    noise: Model | None
+    noise: NystromModel | None
     spread: Spread
     scores: Scores
     scale: np.ndarray
@@ -79,7 +80,7 @@ class Intervals:
 
         calibrating = [trial for trial in trials if len(trial.plan.calibration)]
         checking = [trial for trial in trials if trial.choices[0].check is not None]
-        Y, ridge = sample.of_leaders(sample.rows.Y), float(whole.alpha.min() / sample.usual_weight)
+        Y, ridge = sample.of_leaders(sample.rows.Y), float(np.median(whole.alpha) / sample.usual_weight)
         rows, predicted, nearby = gathered(checking or calibrating, calibration=not checking)
         evidence = len(np.unique(rows)) if checking else 0
         spread = Spread.fitted(nearby, (Y[rows] - predicted) / scale, ridge, Y.min(axis=0) / scale, evidence)
@@ -95,16 +96,22 @@ class Intervals:
 
     def reaches(self, engine: Engine, X: np.ndarray, predicted: np.ndarray, level: float) -> np.ndarray:
         """(2, rows, outputs): how far the interval reaches below and above, in the targets' units."""
-        reaches = []
+        spreads, seen = self.spreads(engine, X, predicted)
+        reaches = spreads * self.scores.quantile(level)
+        if self.repeat_scores is not None:
+            reaches[:, seen] = np.minimum(reaches[:, seen], self.repeat_scores.quantile(level) * self.scale)
+        return reaches
+
+    def spreads(self, engine: Engine, X: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What a quantile of the scores multiplies, and whether each row is one of the anchors."""
+        spreads, seen = np.empty((2, *predicted.shape)), np.empty(len(X), bool)
         for rows in np.array_split(np.arange(len(X)), min(len(X), predicted.size // _BATCH_CELLS + 1)):
-            near, seen = _nearby(self.anchors, self.unit, engine, X[rows])
+            near, seen[rows] = _nearby(self.anchors, self.unit, engine, X[rows])
             loud = predicted_noise(engine, self.noise, X[rows])
-            nearby = Surroundings(near[:, :1], near[:, 1:], loud, predicted[rows] / self.scale)
-            reach = self.spread(nearby) * self.scores.quantile(level)
-            if self.repeat_scores is not None:
-                reach[:, seen] = np.minimum(reach[:, seen], self.repeat_scores.quantile(level))
-            reaches.append(reach)
-        return np.hstack(reaches) * self.scale
+            spreads[:, rows] = self.spread(
+                Surroundings(near[:, :1], near[:, 1:], loud, predicted[rows] / self.scale)
+            )
+        return spreads * self.scale, seen
 
 
 def _all_rows(engine: Engine, sample: Sample, committee: Committee) -> tuple[Problem, bool]:
@@ -140,5 +147,7 @@ def _nearby(
     if own is not None:  # a point must not see its own target
         last = np.argsort(neighbours == own[:, None], axis=1, kind="stable")
         neighbours = np.take_along_axis(neighbours, last[:, :-1], axis=1)
-    nearby = surroundings(test, neighbours, problem.Y[neighbours] / unit, problem.alpha[0] / problem.weights)
+    nearby = surroundings(
+        test, neighbours, problem.Y[neighbours] / unit, np.median(problem.alpha) / problem.weights
+    )
     return nearby, (problem.X[neighbours[:, 0]] == X).all(axis=1)

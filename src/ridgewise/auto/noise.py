@@ -1,5 +1,7 @@
 """A rough model of how large the errors are, from the columns."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ridgewise.auto.trials import Trial
@@ -7,6 +9,7 @@ from ridgewise.auto.views import View
 from ridgewise.engines import Engine
 from ridgewise.kernels import Laplacian
 from ridgewise.models.base import Model
+from ridgewise.models.nystrom import NystromModel
 from ridgewise.models.solving import Recipe, solve
 
 _FEWEST_ROWS, _MOST_ROWS, _RANK, _RIDGE = 500, 8000, 300, 4.0
@@ -15,7 +18,7 @@ _MOST_OUTPUTS = 10
 _QUIETEST = 0.2
 
 
-def noise_model(engine: Engine, trial: Trial, view: View) -> Model | None:
+def noise_model(engine: Engine, trial: Trial, view: View) -> NystromModel | None:
     """Regress the root of the rehearsal's error on the columns, for rows that are never set aside."""
     task, plan = trial.study.task, trial.plan
     inner = plan.parts[0].inner
@@ -38,7 +41,9 @@ def noise_model(engine: Engine, trial: Trial, view: View) -> Model | None:
         center_y=True,
         tol=0.1,
     )
-    return solve(engine, recipe, X, roots, np.ones(len(X))).model
+    model = solve(engine, recipe, X, roots, np.ones(len(X))).model
+    assert isinstance(model, NystromModel)
+    return replace(model, information=None)
 
 
 def predicted_noise(engine: Engine, model: Model | None, X: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from ridgewise.auto.explaining import background, shapley_values
 from ridgewise.auto.fitted import AutoFit
 from ridgewise.auto.unknown import UnknownCells, disagreement
 from ridgewise.engines import Engine
+from ridgewise.models import mixture
 from ridgewise.models.committee import Committee
 
 # Beyond the training rows, the error's std is taken as this share of what the target would change by.
@@ -69,6 +70,45 @@ class Period:
 
         return self._over_rows(alone, together)
 
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The encoded rows, each with the mean of its donors in its unknown cells."""
+        return self._over_rows(
+            lambda _, X: X, lambda each: np.where(self.fit.encoding.is_code, each[:, 0], each.mean(axis=1))
+        )
+
+    @property
+    def doubt(self) -> np.ndarray:
+        """(rows, outputs): the std of a regressor's predictions over the donors."""
+        return np.hypot(self._centre[:, 1], self._centre[:, 2]) / np.sqrt(2)
+
+    def covariance(self) -> np.ndarray:
+        """(rows, rows, outputs). What unknown cells hold is independent between rows."""
+        matrix = mixture.covariance(self.engine, self.fit.committee, self.points)
+        if self.cells is not None:
+            diagonal = np.einsum("iio->io", matrix)
+            np.maximum(diagonal, self.moments()[:, 1] ** 2, out=diagonal)
+        return matrix
+
+    def slopes(self, of_std: bool) -> np.ndarray:
+        """(rows, input columns, outputs), in the user's units: of the mean, or of the std."""
+        fit, scaling = self.fit, self.fit.encoding.scaling
+        encoded = (mixture.std_gradient if of_std else mixture.gradient)(
+            self.engine, fit.committee, self.points
+        )
+        if not of_std:
+            encoded *= (self.predictions() == self._centre[:, 0])[:, None]  # flat beyond the target's range
+        numbers = self.X[:, : len(scaling.scale)]
+        # Past the knee a value is encoded by its logarithm.
+        per_unit = np.exp(-np.maximum(np.abs(numbers) - scaling.knee, 0)) / scaling.scale
+        slopes = np.zeros((*self.unknown.shape, encoded.shape[2]))
+        slopes[:, fit.encoding.sources[: numbers.shape[1]]] = (
+            encoded[:, : numbers.shape[1]] * per_unit[:, :, None]
+        )
+        slopes[:, [column.reading.kind != "number" for column in fit.encoding.columns]] = np.nan
+        slopes[self.unknown] = np.nan
+        return slopes
+
     def predictions(self) -> np.ndarray:
         """The mean, or the logits."""
         if self.fit.targets.classes is None:
@@ -117,7 +157,7 @@ class Period:
         quantile, usual = (fit.intervals.scores.quantile(each) for each in (level, 0.9))
         if not np.isfinite(quantile).all():
             return np.full((2, *mean.shape), np.inf)
-        X = self._over_rows(lambda _, X: X, lambda each: each[:, DONORS // 2])
+        X = self.points
         reaches = fit.intervals.reaches(self.engine, X, mean, level)
         if fit.horizon is not None:
             reaches *= fit.horizon.growth(self.ahead)

@@ -17,6 +17,7 @@ from ridgewise.auto.settings import Settings
 from ridgewise.auto.sources import MemorySource, RowSource
 from ridgewise.auto.timeline import Timeline
 from ridgewise.auto.trials import run_trials
+from ridgewise.auto.user_kernel import to_user
 from ridgewise.checks import checked_weights
 from ridgewise.engines import Engine
 from ridgewise.tables.batch import Batch
@@ -129,11 +130,13 @@ def _fit(
         suspect_rows=final.suspect_rows,
         importances=worth,
         history=trials[0].history,
+        user_kernel=settings.kernel and to_user(settings.kernel, committee.heaviest.kernel, encoding),
         horizon=None if timeline is None else Horizon.of(sample, trials, timeline.axis),
         provenance=Provenance(
             seed=settings.seed,
             ordered=rows.moments is not None,
             class_weights=sample.class_weights,
+            inferred_range=isinstance(settings.target_range, str),
             digest=digest_of(sample.X, rows.weights) if encodes_targets else None,
         ),
     )

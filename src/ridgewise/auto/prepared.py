@@ -11,9 +11,6 @@ from ridgewise.engines import Engine
 from ridgewise.tables.distinct import DistinctRows
 from ridgewise.tables.learning import LearnedEncoding
 
-# What is left of the weight of a row whose target is a gross error.
-_DISTRUST = 1e-3
-
 
 @dataclass(frozen=True)
 class Prepared:
@@ -37,9 +34,7 @@ class Prepared:
         if screens:
             errors = GrossErrors.of(engine, View.of(learned.encoding).points(X), rows.Y, seed)
         if len(errors.rows):
-            weights = rows.weights.copy()
-            weights[errors.rows] *= _DISTRUST
-            rows = replace(rows, Y=errors.Y, weights=weights)
+            rows = replace(rows, Y=errors.Y, weights=errors.distrusted(rows.weights))
             learned, X = encoded(rows)
         return cls(rows, learned, X, errors)
 

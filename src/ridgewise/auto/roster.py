@@ -49,14 +49,21 @@ class Roster:
     """
 
     def __init__(
-        self, study: Study, encoding: Encoding, refiner: Refiner, objective: str, timeline: Timeline | None
+        self,
+        study: Study,
+        encoding: Encoding,
+        refiner: Refiner,
+        objective: str,
+        timeline: Timeline | None,
+        given: Kernel | None,
     ) -> None:
         self.study = study
         self.encoding = encoding
         self.refiner = refiner
         self.schedule = refiner.schedule
         self.objective = objective
-        self.view = View.of(encoding)
+        self.view = View.of(encoding) if given is None else View.whole(encoding)
+        self.given = given
         self.timeline = timeline
         self.link = _link_for(study, timeline)
         self._of_time: list[Kernel] = []
@@ -66,10 +73,10 @@ class Roster:
                 study.task.X[known, timeline.column], study.task.Y[known, -1], has_calendar
             )
 
-    def candidates(self, given: Kernel | None) -> Iterator[Candidate]:
+    def candidates(self) -> Iterator[Candidate]:
         """With a `given` kernel there is just that one."""
-        if given is not None:
-            yield self._tuned("given", self.view, given)[0]
+        if self.given is not None:
+            yield self._tuned("given", self.view, self.given)[0]
             return
         study = self.study
         # Beside a link for classes, least squares on a plain kernel adds nothing.
@@ -80,7 +87,7 @@ class Roster:
             log.info("Tuning the plain kernel")
             plain = self.plain_space("plain", links[0])
             yield from self._plain_members(plain, links)
-        if not len(study.plan.check):
+        if not len(study.plan.check) and not study.task.interpolates:
             yield self._ready(Choice("mean", Constant(), 1.0, links[0]))
             if self.link and not study.task.is_regression:
                 return
@@ -94,7 +101,7 @@ class Roster:
                     plain if link == links[0] else self._likeliest("plain", plain, link, self._tuning_rows)
                 )
                 yield from self._with_and_without_trend(link, space)
-            if not self.refiner.out_of_time:
+            if not (self.refiner.out_of_time or self.study.task.interpolates):
                 yield self._plain("linear", link, self.plain_space("linear", link))
         if (
             units := shared_units(self.encoding, len(self.study.Y))
@@ -124,7 +131,14 @@ class Roster:
                 yield self._tuned("components", principal)[0]
 
     def _ready(self, choice: Choice) -> Candidate:
+        choice = self.study.by_output(choice, self._tuning_rows)
         return Candidate(choice, lambda: self.study.validated(choice))
+
+    def _with_final(self, validated: Choice, kernel: Kernel, alpha: float) -> Choice:
+        """Only once they are predicted may a small table's held-out rows tune too."""
+        return self.study.by_output(
+            replace(validated, kernel=kernel, alpha=alpha), np.arange(len(self.study.Y))
+        )
 
     @cached_property
     def _tuning_rows(self) -> np.ndarray:
@@ -150,7 +164,7 @@ class Roster:
     def plain_space(self, name: str, link: str, units: np.ndarray | None = None) -> Plain:
         """A "linear" kernel or a plain one, tuned for least squares on about the link's scale."""
         encoding, rows = self.encoding, self._tuning_rows[: self.schedule.plain_rows]
-        columns = np.flatnonzero(~(encoding.is_code | encoding.by_target))
+        columns = np.flatnonzero(~np.isin(encoding.sources, encoding.sources[encoding.is_code]))
         extras = [SameLevel().on([column]) for column in np.flatnonzero(encoding.is_code).tolist()]
         if self.timeline is not None:
             columns = np.setdiff1d(columns, self.timeline.clocks)
@@ -168,29 +182,30 @@ class Roster:
             linear=name == "linear" or (units is not None and not units.any()),
             units=None if units is None else units[columns],
         )
-        return self._likeliest(name, start, link, rows)
+        return self._likeliest(name, replace(start, interpolates=self.study.task.interpolates), link, rows)
 
     def _likeliest(self, name: str, start: Plain, link: str, rows: np.ndarray) -> Plain:
         schedule, task = self.schedule, self._shape_task(link)
         rows = rows[: schedule.plain_rows if start.curved else schedule.linear_rows]
         objective = BlockLikelihood(task, rows, schedule.plain_block_rows)
         refined = self.refiner.refine(name, start, objective, schedule.plain_budget)
-        return Search(task, self.study.plan, self.refiner, self.objective, schedule).certifiable(refined)
+        return Search(task, self.study.plan, self.refiner, self.objective, schedule).certifiable(
+            refined, precise=task.interpolates
+        )
 
     def _plain(self, name: str, link: str, space: Plain) -> Candidate:
         study = self.study
         if link != "identity":
             linked = self._linked(name, space, link, None)
             return self._ready(Choice(name, linked.kernel, linked.alpha, link))
-        choice = Choice(name, space.kernel, space.alpha)
+        choice = study.by_output(Choice(name, space.kernel, space.alpha), self._tuning_rows)
 
         def complete() -> Choice:
             validated = study.validated(choice)
             if not study.small or not len(study.plan.check):
                 return validated
-            # Only now may the rows that were set aside tune too.
             final = self._likeliest(name, space, link, np.arange(len(study.Y)))
-            return replace(validated, kernel=final.kernel, alpha=final.alpha)
+            return self._with_final(validated, final.kernel, final.alpha)
 
         return Candidate(choice, complete)
 
@@ -237,20 +252,22 @@ class Roster:
             space = search.fine(space)
 
         def choice_of(space: Space) -> Choice:
-            return Choice(name, view.kernel(space.kernel), space.alpha)
+            return study.by_output(Choice(name, view.kernel(space.kernel), space.alpha), self._tuning_rows)
+
+        choice = choice_of(space)
 
         def complete() -> Choice:
             if study.small:
-                # Only once they are predicted may the rows that were set aside tune too.
-                validated, final = study.validated(choice_of(space)), choice_of(search.fine(space))
-                return replace(validated, kernel=final.kernel, alpha=final.alpha)
+                validated, final = study.validated(choice), search.fine(space)
+                return self._with_final(validated, view.kernel(final.kernel), final.alpha)
             finished, held_out = search.finish(space)
-            if held_out is None or held_out.watched is None:
-                return study.validated(choice_of(finished))
-            checked = replace(choice_of(finished), check=held_out.predictions)
+            chosen = choice_of(finished)
+            if held_out is None or held_out.watched is None or np.ndim(chosen.alpha):
+                return study.validated(chosen)
+            checked = replace(chosen, check=held_out.predictions)
             return study.calibrated(checked, [held_out.watched] if len(held_out.watched) else [])
 
-        return Candidate(choice_of(space), complete), space
+        return Candidate(choice, complete), space
 
 
 def _link_for(study: Study, timeline: Timeline | None) -> str | None:
@@ -259,6 +276,8 @@ def _link_for(study: Study, timeline: Timeline | None) -> str | None:
     outputs = task.Y.shape[1]
     if not task.is_regression:
         return "logistic" if outputs == 2 else "softmax" if outputs <= _MOST_LINKED_CLASSES else None
+    if task.noise is not None or task.interpolates:
+        return None
     if outputs > 1 or study.Y.min() < 0 or not study.centre[0] > 0:
         return None
     # The seasons of a rising series may grow with its level.

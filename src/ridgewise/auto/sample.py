@@ -8,12 +8,14 @@ from typing import Self
 import numpy as np
 
 from ridgewise.auto.gross_errors import GrossErrors
+from ridgewise.auto.known_noise import noise_and_weights, require_one_target_each
 from ridgewise.auto.prepared import Prepared, class_weights
 from ridgewise.auto.settings import Settings
 from ridgewise.auto.splits import Validation
 from ridgewise.auto.targets import Targets
 from ridgewise.checks import checked_weights
 from ridgewise.engines import Engine
+from ridgewise.kernels import Encoded
 from ridgewise.tables.batch import Batch
 from ridgewise.tables.distinct import DistinctRows
 from ridgewise.tables.learning import LearnedEncoding
@@ -41,6 +43,8 @@ class Sample:
     stated_weights: np.ndarray
     errors: GrossErrors
     class_weights: np.ndarray | None
+    # The std of the noise at a weight of one, if the user gave it.
+    noise: float | None
 
     @classmethod
     def of(cls, engine: Engine, batch: Batch, settings: Settings) -> Self:
@@ -51,11 +55,18 @@ class Sample:
         if targets.classes is not None and settings.class_weight is not None:
             by_class = class_weights(settings.class_weight, targets.classes, weights @ Y)
             weights = weights * (Y @ by_class)
+        noise, weights = noise_and_weights(settings.noise, weights)
         labels = Y.argmax(axis=1) if settings.classifies else targets.shaped(Y)
         validation = Validation.of(settings.cv, batch, labels)
         log.info("Encoding the table")
         rows = DistinctRows.of(table, Y, weights, batch.groups, validation.moments)
-        prepared = Prepared.of(engine, rows, settings.seed, settings.kernel is None, not settings.classifies)
+        level_codes = settings.kernel is None or isinstance(settings.kernel, Encoded)
+        # With a stated noise, the user vouches for the targets.
+        prepared = Prepared.of(
+            engine, rows, settings.seed, level_codes, not settings.classifies and noise is None
+        )
+        if noise == 0:
+            require_one_target_each(prepared.learned.encoding.transform(rows.table), Y, rows)
         leaders = np.unique(rows.copy_of, return_index=True)[1]
         return cls(
             targets=targets,
@@ -68,6 +79,7 @@ class Sample:
             stated_weights=np.bincount(rows.copy_of, rows.weights),
             errors=prepared.errors,
             class_weights=by_class,
+            noise=noise,
         )
 
     @property

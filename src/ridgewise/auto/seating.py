@@ -17,13 +17,18 @@ from ridgewise.models.committee import Committee, Member
 from ridgewise.models.linked import LinkedModel
 from ridgewise.models.responses import Calibrated, Response
 from ridgewise.models.solving import Recipe, Solved, solve
-from ridgewise.solvers.problem import Problem
+from ridgewise.solvers.direct import DirectSolver
+from ridgewise.solvers.problem import Problem, RidgeSystem
 from ridgewise.uncertainty.bounds import target_scale
 
 # These differ from split to split, so each split's own is worth a seat.
 _FLEXIBLE = ("tuned", "components")
 # A linear part makes a new point's bound grow with its norm, so members are solved more tightly than asked.
 _HEADROOM = 0.4
+_ROUNDING_RIDGE = 2e-16
+
+# X, Y and weights.
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Seat:
 
     choice: Choice
     weight: float
-    alpha: float
+    alpha: Any
     response: Response
 
     def recipe(self, settings: Settings) -> Recipe:
@@ -66,27 +71,48 @@ def solve_seat(
     """One member's model of rows in memory."""
     link = seat.choice.link
     if link == "identity":
-        return solve(engine, seat.recipe(settings), X, Y, weights)
+        recipe = seat.recipe(settings)
+        if settings.noise is not None and not np.any(settings.noise) and len(Y) <= recipe.method.direct_rows:
+            recipe = replace(recipe, alpha=_least_ridge(engine, seat, X, weights))
+        return solve(engine, recipe, X, Y, weights)
     return Solved(
         _solve_linked(engine, seat.choice.kernel, seat.alpha, link, (X, Y, weights), settings.tol), None
     )
 
 
+def _least_ridge(engine: Engine, seat: Seat, X: np.ndarray, weights: np.ndarray) -> float:
+    """To interpolate: the smallest of a few ridges at which rounding leaves the matrix positive definite."""
+    operator = engine.operator(seat.choice.kernel, X)
+    alpha = _ROUNDING_RIDGE * np.sqrt(len(X)) * operator.diagonal().max() * weights.max()
+    while (
+        alpha < seat.alpha
+        and DirectSolver(RidgeSystem(operator, alpha / 2 / weights), checked=False).factor is None
+    ):
+        alpha *= 10
+    return min(alpha, seat.alpha)
+
+
 def solve_again(
-    engine: Engine, member: Member, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, tol: float
-) -> Member:
-    """The member with the same hyperparameters, solved exactly on these rows."""
+    engine: Engine, member: Member, arrays: Arrays, recipe: Recipe, start: np.ndarray | None = None
+) -> Solved:
+    """The member's model of other rows. The recipe gives its kernel, and how to solve it."""
     if member.link != "identity":
-        model = _solve_linked(engine, member.kernel, member.alpha, member.link, (X, Y, weights), tol)
-        return replace(member, model=model)
-    recipe = Recipe(
-        kernel=member.kernel, alpha=member.alpha, center_y=True, tol=_member_tol(tol, member.response)
-    )
-    return replace(member, model=solve(engine, recipe, X, Y, weights).model)
+        assert recipe.kernel is not None
+        return Solved(
+            _solve_linked(engine, recipe.kernel, member.alpha, member.link, arrays, recipe.tol, start), None
+        )
+    recipe = replace(recipe, center_y=True, tol=_member_tol(recipe.tol, member.response))
+    return solve(engine, recipe, *arrays, start=start)
 
 
 def _solve_linked(
-    engine: Engine, kernel: Kernel, alpha: Any, link: str, arrays: tuple[np.ndarray, ...], tol: float
+    engine: Engine,
+    kernel: Kernel,
+    alpha: Any,
+    link: str,
+    arrays: Arrays,
+    tol: float,
+    start: np.ndarray | None = None,
 ) -> LinkedModel:
     """Solve until logits are within `tol`, or means within `tol * std(y)`."""
     X, Y, weights = arrays
@@ -94,7 +120,9 @@ def _solve_linked(
     if link == "log":
         # No fitted mean is far above the largest target.
         tolerance *= target_scale(Y, weights)[0] / Y.max()
-    return LinkedModel.of(engine, Problem(kernel, X, Y, weights, np.full(Y.shape[1], alpha)), link, tolerance)
+    return LinkedModel.of(
+        engine, Problem(kernel, X, Y, weights, np.full(Y.shape[1], alpha)), link, tolerance, start
+    )
 
 
 def seated(
@@ -108,27 +136,29 @@ def seated(
         model, choice = each.model, seat.choice
         response = response_of(choice.link, model.fitted) if isinstance(model, LinkedModel) else seat.response
         amplitude = None if settings.classifies else prior_std(model, scale)
+        if sample.noise:
+            amplitude = sample.noise / np.sqrt(model.hyperparameters[1])
         members.append(
             Member(name=choice.name, weight=seat.weight, model=model, response=response, amplitude=amplitude)
         )
     committee = Committee(members)
     if seats[0].choice.approximation in ("nystrom", "local"):
         return committee, solved[0].warning
-    return committee, shortfall(
-        committee, np.ones(len(scale)) if settings.classifies else scale, settings.tol
-    )
+    return committee, shortfall(committee, solved, None if settings.classifies else scale, settings.tol)
 
 
-def shortfall(committee: Committee, scale: np.ndarray, tol: float) -> str | None:
-    """A warning, if the certificate is not within `tol * scale`."""
-    certificate = committee.certificate
-    missed = ~(certificate <= tol * scale)
-    if not missed.any():
+def shortfall(committee: Committee, solved: list[Solved], scale: np.ndarray | None, tol: float) -> str | None:
+    """A warning, if the certificate is not within `tol` times the targets' `scale`, or `tol` for logits.
+
+    A nearly noise-free fit needs none if the pointwise bound is within that between the training rows.
+    """
+    reached = np.max(committee.certificate / (1 if scale is None else scale + 1e-300))
+    doubted = [each for each in solved if each.warning]
+    if reached <= tol or (doubted and all(each.certified_between_rows for each in doubted)):
         return None
-    reached = (certificate[missed] / scale[missed]).max()
     return (
-        f"Predictions are certified only to {reached:.3g} * std(y), not to tol={tol:g}. "
-        "The problem is ill-conditioned: raise tol."
+        f"Predictions are certified only to {reached:.3g}{' * std(y)' * (scale is not None)}, not to tol={tol:g}, "
+        "as the problem is ill-conditioned. That is for any point: error_bound(X) gives each prediction's own."
     )
 
 

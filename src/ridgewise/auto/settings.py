@@ -24,6 +24,8 @@ class Settings:
     effort: str = "medium"
     target_range: Any = None
     class_weight: Any = None
+    # The std of the noise in y's units: one number, or one for each row.
+    noise: Any = None
 
     @property
     def schedule(self) -> Schedule:

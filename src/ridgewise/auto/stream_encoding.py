@@ -11,14 +11,9 @@ from ridgewise.checks import checked_weights
 from ridgewise.tables.batch import Batch
 from ridgewise.tables.distinct import group_levels
 from ridgewise.tables.learning import LearnedEncoding
-from ridgewise.tables.ranks import row_hashes
+from ridgewise.tables.ranks import input_keys
 from ridgewise.tables.table import Table
 from ridgewise.tables.target_encoding import UNRELATED
-
-
-def input_keys(encoded: np.ndarray) -> np.ndarray:
-    """A number for each encoded row that is equal for equal rows, in any block."""
-    return row_hashes((encoded + 0.0).view(np.uint64).T, len(encoded))  # adding zero drops the sign of -0.0
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from ridgewise.auto.sources import (
     RowSource,
 )
 from ridgewise.auto.splits import cv_within
-from ridgewise.auto.stream_encoding import StreamEncoding, input_keys
+from ridgewise.auto.stream_encoding import StreamEncoding
 from ridgewise.auto.targets import Targets
 from ridgewise.auto.trials import Trial
 from ridgewise.auto.views import View
@@ -30,6 +30,7 @@ from ridgewise.models.local import local_bytes
 from ridgewise.models.solving import Solved
 from ridgewise.tables.batch import Batch
 from ridgewise.tables.encoding import Encoding
+from ridgewise.tables.ranks import input_keys
 from ridgewise.tuning.schedule import DEFAULT
 
 log = logging.getLogger("ridgewise")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +11,19 @@ from ridgewise.auto.sample import Sample
 from ridgewise.engines import Engine
 from ridgewise.kernels import Kernel
 from ridgewise.models.responses import Exponential, LogOdds, Response
+from ridgewise.models.solving import Recipe, solve
 from ridgewise.solvers.likelihoods import LIKELIHOODS
 from ridgewise.solvers.problem import weighted_mean
+from ridgewise.tuning.leave_one_out import choose_ridges
 from ridgewise.tuning.linked import LinkedFoldModel
 from ridgewise.tuning.losses import ClassificationLoss, regression_loss
 from ridgewise.tuning.objectives import FoldModel, TuningTask
 from ridgewise.tuning.splits import Fold, Plan
 from ridgewise.uncertainty.bounds import target_scale, varies
+
+_TRIAL_TOL = 0.05
+_RIDGE_FACTORS = 4.0 ** np.arange(-8, 9)
+_RIDGE_ROWS, _LEAST_OWN_RIDGE, _LEAST_GAIN = 2000, 1e-7, 0.01
 
 # From encoded rows to predictions.
 Predictor = Callable[[np.ndarray], np.ndarray]
@@ -27,13 +33,14 @@ Predictor = Callable[[np.ndarray], np.ndarray]
 class Choice:
     """A tuned member, with its predictions for the study's check and calibration rows, if it has any.
 
-    They are on the scale of the study's task, except that a link for classes gives logits. `rehearsal`
+    They are on the scale of the study's task, except that a link for classes gives logits. `alpha` is one
+    number, or one for each output. `rehearsal`
     predicts in the same way, from some of the first part's inner rows.
     """
 
     name: str
     kernel: Kernel
-    alpha: float
+    alpha: Any
     link: str = "identity"
     check: np.ndarray | None = None
     calibration: np.ndarray | None = None
@@ -81,6 +88,8 @@ class Study:
             weights,
             ClassificationLoss(centre) if classifies else regression_loss,
             not classifies,
+            noise=sample.noise / np.sqrt(sample.usual_weight) / scale if sample.noise else None,
+            interpolates=sample.noise == 0,
         )
         return cls(task, plan, Y, centre, scale, plan.exchangeable and plan.inner_rows <= small_rows)
 
@@ -121,6 +130,12 @@ class Study:
     def predictor(self, choice: Choice, rows: np.ndarray) -> Predictor:
         """The choice's exact model of some rows."""
         fold, link = Fold(rows, rows[:1]), choice.link
+        if np.ndim(choice.alpha):
+            task, recipe = self.task, Recipe(kernel=choice.kernel, alpha=choice.alpha, tol=_TRIAL_TOL)
+            return partial(
+                solve(task.engine, recipe, task.X[rows], task.Y[rows], task.weights[rows]).model.predict,
+                task.engine,
+            )
         if link == "identity":
             return FoldModel(self.task, fold, choice.kernel, choice.alpha).predictor()
         model = LinkedFoldModel(self.linked_task(link), fold, choice.kernel, choice.alpha, LIKELIHOODS[link])
@@ -128,6 +143,28 @@ class Study:
         if link == "log":
             return lambda X: self.on_task_scale(response(predict(X)) * self.link_unit(link))
         return lambda X: response(predict(X))
+
+    def by_output(self, choice: Choice, rows: np.ndarray) -> Choice:
+        """With a ridge for each output, by leave-one-out on some rows, where that beats the shared one."""
+        task = self.task
+        if task.Y.shape[1] == 1 or not task.is_regression or task.noise is not None or task.interpolates:
+            return choice
+        # Leaving one row out of a group, or out of the past, only ever argues for too small a ridge.
+        factors = _RIDGE_FACTORS[(_RIDGE_FACTORS >= 1) | self.plan.exchangeable]
+        alphas = np.maximum(
+            choice.alpha * factors, min(choice.alpha, _LEAST_OWN_RIDGE * task.prior_variance(choice.kernel))
+        )
+        rows = rows[:_RIDGE_ROWS]
+        losses = choose_ridges(
+            task.engine, choice.kernel, task.X[rows], task.Y[rows], task.weights[rows], alphas
+        ).losses
+        # A shared ridge shares the solve, and with few rows a gain must be larger to be believed.
+        gains = losses.min(axis=0) < losses[factors == 1][0] * (1 - _LEAST_GAIN - 2 / len(rows))
+        return (
+            replace(choice, alpha=np.where(gains, alphas[losses.argmin(axis=0)], choice.alpha))
+            if gains.any()
+            else choice
+        )
 
     def sketched(self, choice: Choice, rows: int) -> Choice:
         """With a `rehearsal` and predictions for the check rows, from models of at most this many `rows`."""

@@ -33,7 +33,9 @@ class Targets:
             return values.reshape(len(values), -1)
         indicators = checked_labels(y)[:, None] == self.classes
         if not indicators.any(axis=1).all():
-            raise ValueError("y has classes that the model was not fitted on: pass its training rows.")
+            raise ValueError(
+                "y has classes that the model was not fitted on. Correct them, or fit on all rows."
+            )
         return indicators.astype(np.float64)
 
     def shaped(self, by_output: np.ndarray) -> np.ndarray:

@@ -15,9 +15,10 @@ from ridgewise.auto.sample import Sample
 from ridgewise.auto.settings import Settings
 from ridgewise.auto.study import Choice, Study
 from ridgewise.auto.timeline import Timeline
+from ridgewise.auto.user_kernel import to_encoded
 from ridgewise.auto.voting import Vote
 from ridgewise.engines import Engine
-from ridgewise.kernels import Gaussian, Kernel
+from ridgewise.kernels import Gaussian
 from ridgewise.tuning.refiner import Refiner
 from ridgewise.tuning.schedule import Schedule
 from ridgewise.tuning.splits import Plan
@@ -115,20 +116,22 @@ def _run(
     schedule = settings.schedule
     study = Study.of(engine, sample, plan, schedule.small_rows)
     refiner = Refiner(len(sample), deadline, schedule)
-    roster = Roster(study, sample.learned.encoding, refiner, _objective(settings, plan), timeline)
+    encoding = sample.learned.encoding
+    given = None if settings.kernel is None else to_encoded(settings.kernel, encoding)
+    roster = Roster(study, encoding, refiner, _objective(settings, plan), timeline, given)
     if not study.task.Y.any():
-        choices = [Choice("mean", settings.kernel or Gaussian(), 1.0)]
+        choices = [Choice("mean", given or Gaussian(), 1.0)]
     elif candidates == (None,):
-        choices = _exact_members(roster, settings.kernel)
+        choices = _exact_members(roster)
     else:
         choices = [approximate(roster, settings, candidates)]
     return Trial(study, choices, schedule, refiner.history)
 
 
-def _exact_members(roster: Roster, given: Kernel | None) -> list[Choice]:
+def _exact_members(roster: Roster) -> list[Choice]:
     """Screen the candidates on few rows, so that only those that add something are solved on many."""
     study, schedule = roster.study, roster.schedule
-    candidates = list(roster.candidates(given))
+    candidates = list(roster.candidates())
     log.info("Weighing the members")
     sketches = [study.sketched(candidate.choice, schedule.judge_rows) for candidate in candidates]
     weights = np.ones(len(candidates))

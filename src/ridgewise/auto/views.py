@@ -31,6 +31,11 @@ class View:
         """All but the codes of levels, whose order means nothing."""
         return cls(len(encoding.sources), np.flatnonzero(~encoding.is_code))
 
+    @classmethod
+    def whole(cls, encoding: Encoding) -> Self:
+        """For a kernel that picks its own columns."""
+        return cls(len(encoding.sources), np.arange(len(encoding.sources)))
+
     @property
     def _is_whole(self) -> bool:
         return np.array_equal(self.chosen, np.arange(self.columns))

@@ -10,8 +10,10 @@ from ridgewise import __version__
 
 from .destinations import check_destination
 from .options import (
+    ClassWeight,
     Data,
     Device,
+    Effort,
     Jobs,
     Json,
     Level,
@@ -69,6 +71,16 @@ def fit(
     task: Annotated[Task, Option(help="auto takes numbers for regression and text for classes.")] = Task.auto,
     text: Annotated[list[str] | None, columns_option("A column to read as categories.")] = None,
     number: Annotated[list[str] | None, columns_option("A column to read as numbers.")] = None,
+    effort: Annotated[Effort, Option(help="How much time to spend on a lower error.")] = Effort.medium,
+    target_range: Annotated[
+        tuple[float, float] | None, Option(metavar="LOW HIGH", help="Limits of the target, such as 0 inf.")
+    ] = None,
+    noise: Annotated[
+        float | None, Option(min=0, metavar="STD", help="The noise in the target, if known. 0 interpolates.")
+    ] = None,
+    class_weight: Annotated[
+        ClassWeight | None, Option(help="Give every class the same total weight.")
+    ] = None,
     max_time: Annotated[
         float | None,
         Option(callback=positive, metavar="SECONDS", help="When tuning stops. The final solve follows."),
@@ -109,6 +121,10 @@ def fit(
             roles,
             options,
             scheduler,
+            effort=effort.value,
+            target_range=target_range,
+            noise=noise,
+            class_weight=class_weight and class_weight.value,
             tol=tol,
             max_time=max_time,
             max_memory=max_memory,
@@ -118,6 +134,31 @@ def fit(
         )
         model.save(output)
     facts = describe(model)
+    show_json(facts) if json else show(sections(facts))
+
+
+@app.command()
+@reads_tables
+def update(
+    options: FileOptions,
+    model: Model,
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The new model file to write.")],
+    target: Targets = None,
+    max_memory: MaxMemory = None,
+    jobs: Jobs = None,
+    device: Device = None,
+    json: Json = False,
+) -> None:
+    """Teach a model more rows, without tuning it again."""
+    check_destination(output, inputs=[model, data])
+    with progress(f"Reading {data}"):
+        from .schema import load_model
+        from .update import sections, update_from_file
+
+        loaded = load_model(model, max_memory=max_memory, n_jobs=jobs, device=device)
+        facts = update_from_file(loaded, data, options, target)
+        loaded.save(output)
     show_json(facts) if json else show(sections(facts))
 
 

@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from .evaluate import class_indices
-from .fit import target_values, training_batch, training_rows
 from .predict import by_output, output_names
 from .reading.options import FileOptions
-from .schema import open_for
+from .schema import Schema, open_for
 from .terminal import Section, figure, upper_figure
+from .update import labelled_rows
 
 
 def audit_files(
@@ -24,27 +23,18 @@ def audit_files(
             [data.features(batch, len(cells)) for batch, cells in data.batches()],
             promote_options="permissive",
         )
-    with open_for(model, train, options, labelled=True, targets=targets) as data:
-        schema = data.schema
-        extra = {name: schema.readings[name] for name in (schema.weight, schema.group, schema.time) if name}
-        table = pa.concat_tables([batch for batch, _ in data.batches(extra)], promote_options="permissive")
-    table = training_rows(table, data.targets)
-    if schema.rows not in (None, len(table)):
+    batch, targets = labelled_rows(model, train, options, targets)
+    if (fitted := Schema.of(model).rows) not in (None, len(batch.y)):
         raise ValueError(
-            f"The model was fitted on {schema.rows:,} rows, but {train} has {len(table):,} with a target. "
+            f"The model was fitted on {fitted:,} rows, but {train} has {len(batch.y):,} with a target. "
             "TRAIN must be the table that the model was fitted on."
         )
     if is_classifier(model):
-        indices = class_indices(model, table[data.targets[0]])
-        if (indices < 0).any():
-            raise ValueError(
-                f"{train} has classes that the model never saw, so it is not the training table."
-            )
-        y, names, predicted = model.classes_[indices], model.classes_, model.decision_function(X_test)
-        names = names[1:] if predicted.ndim == 1 else names
+        predicted = model.decision_function(X_test)
+        names = model.classes_[1:] if predicted.ndim == 1 else model.classes_
     else:
-        y, names, predicted = target_values(table, data.targets), data.targets, model.predict(X_test)
-    result = model.audit(training_batch(data.features(table, len(table)), y, table, schema), None, X_test)
+        names, predicted = targets, model.predict(X_test)
+    result = model.audit(batch, None, X_test)
 
     brackets = {
         "prediction": predicted,

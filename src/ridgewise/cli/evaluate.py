@@ -11,11 +11,11 @@ from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_err
 from ridgewise.auto.answers import Answers
 from ridgewise.auto.scores import class_scores
 from ridgewise.tables.categories import find_levels, match_levels
+from ridgewise.tables.parsing.reading import Reading
 from ridgewise.tuning.losses import softmax
 
 from .fit import target_values, weight_values
 from .novelty import Tally, novelty_of
-from ridgewise.tables.parsing.reading import Reading
 from .reading.options import FileOptions
 from .schema import open_for, with_target
 from .summary import by_class_facts, by_class_section, rows_phrase

@@ -48,8 +48,11 @@ def fit_file(path: Path, roles: Roles, options: FileOptions, **parameters: Any) 
     table = training_rows(everything, schema.targets)
     require_keys(table, schema)
     classes = Classes.of(distinct_targets(schema, table), schema, roles.task)
-    model = estimator_for(classes)(**parameters)
+    model = estimator_for(classes, parameters)
     model.fit(labelled_batch(schema, classes, table), None)
+    # The user finds a suspect by its row in the file, where rows without a target count too.
+    labelled = np.flatnonzero(np.all([everything[name].is_valid() for name in schema.targets], axis=0))
+    model.adopt(replace(model.fit_, suspect_rows=labelled[model.suspect_rows_]), model.device)
     return finished(model, schema, len(table), len(everything))
 
 
@@ -70,8 +73,16 @@ def training_batch(X: pa.Table, y: np.ndarray, table: pa.Table, schema: Schema) 
     )
 
 
-def estimator_for(classes: Classes | None) -> Any:
-    return ridgewise.AutoKernelRidgeClassifier if classes else ridgewise.AutoKernelRidge
+def estimator_for(classes: Classes | None, parameters: dict[str, Any]) -> Any:
+    """The unfitted estimator. Parameters that are None keep their defaults."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    for name in ("target_range", "noise") if classes else ("class_weight",):
+        if name in given:
+            task = "regression" if classes else "classification"
+            raise ValueError(
+                f"--{name.replace('_', '-')} is for {task}. Leave it out, or pass --task {task}."
+            )
+    return (ridgewise.AutoKernelRidgeClassifier if classes else ridgewise.AutoKernelRidge)(**given)
 
 
 def finished(model: Any, schema: Schema, rows: int, rows_in_file: int) -> Any:

@@ -20,6 +20,16 @@ class Task(StrEnum):
     classification = "classification"
 
 
+class Effort(StrEnum):
+    low = "low"
+    medium = "medium"
+    high = "high"
+
+
+class ClassWeight(StrEnum):
+    balanced = "balanced"
+
+
 class Decimal(StrEnum):
     point = "point"
     comma = "comma"

@@ -43,7 +43,7 @@ def fit_pieces(
     counts, spellings = zip(*surveys.compute(), strict=True)
     require_rows(sum(counts), schema.targets)
     classes = Classes.of(pa.concat_arrays(spellings), schema, roles.task)
-    model = estimator_for(classes)(**parameters)
+    model = estimator_for(classes, parameters)
 
     size = sum(piece.size for piece in pieces)
     edges = block_edges(np.array(counts), size, most)

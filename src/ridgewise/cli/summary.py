@@ -145,7 +145,7 @@ def sections(facts: dict[str, Any]) -> list[Section]:
     return [
         Section(headline(facts)),
         _brief_columns(facts),
-        *_suspects(facts),
+        *suspects_sections(facts),
         *error_sections(facts),
         _importances(facts),
         model_section(facts),
@@ -178,13 +178,13 @@ def _importances(facts: dict[str, Any]) -> Section:
     return Section("Columns that matter", ["Column", "Importance"], rows, "" if rows else "None stands out.")
 
 
-def _suspects(facts: dict[str, Any]) -> list[Section]:
+def suspects_sections(facts: dict[str, Any]) -> list[Section]:
+    """The rows whose targets look like gross errors, if any do."""
     if not (rows := facts["suspect_rows"]):
         return []
     more = f" and {len(rows) - _BRIEF_ROWS:,} more, which --json lists" * (len(rows) > _BRIEF_ROWS)
-    listed = ", ".join(map(str, rows[:_BRIEF_ROWS]))
-    remark = f"Row{'s' * (len(rows) > 1)} {listed}{more}, counting from 1 below the header. They were given little weight."
-    return [Section("Targets that look like gross errors", remark=remark)]
+    listed = f"Data row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_BRIEF_ROWS]))}{more}."
+    return [Section("Targets that look like gross errors, and got little weight", remark=listed)]
 
 
 def error_sections(facts: dict[str, Any]) -> list[Section]:

@@ -17,12 +17,14 @@ from ridgewise.auto.fitted import AutoFit
 from ridgewise.auto.pipeline import fit_auto
 from ridgewise.auto.settings import Settings
 from ridgewise.auto.sources import MemorySource, RowSource
+from ridgewise.auto.updating import updated
 from ridgewise.checks import checked_seed
 from ridgewise.distributed import is_lazy
 from ridgewise.engines import Engine
 from ridgewise.estimators.common import Estimator
 from ridgewise.estimators.kernel_ridge import KernelRidge
-from ridgewise.kernels import Kernel
+from ridgewise.estimators.process import require_in_memory
+from ridgewise.kernels import Encoded, Kernel
 from ridgewise.models.fixed import FixedFit
 from ridgewise.models.local import LocalModel
 from ridgewise.models.nystrom import NystromModel
@@ -34,6 +36,7 @@ class AutoEstimator(Estimator):
     """The parameters and the fit of both Auto estimators."""
 
     fit_: AutoFit
+    certificate_: np.ndarray
 
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = Estimator._parameter_constraints | {
@@ -58,13 +61,7 @@ class AutoEstimator(Estimator):
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Encode, tune, solve and calibrate.
-
-        X is an array or a pandas, polars, Arrow or Dask table. The other arguments have an entry for
-        each of its rows; rows with the same entry in `groups` are held out together.
-        """
-        self._validate_params()
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, **own: Any) -> Self:
         self._forget()
         settings = Settings(
             classifies=is_classifier(self),
@@ -76,11 +73,23 @@ class AutoEstimator(Estimator):
             max_time=self.max_time,
             seed=checked_seed(self.random_state),
             effort=self.effort,
-            **self._own_settings(),
+            **own,
         )
         with self._progress(), self.engine() as engine:
             source = _source(engine, _batch(X, y, sample_weight, groups), settings)
             return self._finish(*fit_auto(engine, source, settings))
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from more rows, with the members, their weights and the encoding as they are.
+
+        The arguments are as for `fit`. New levels and gaps are fine. The rows' errors refresh the intervals
+        before they are learnt. If it fails, the model stays as it was. Nyström and subset models are refused.
+        """
+        check_is_fitted(self)
+        self._validate_params()
+        require_in_memory(X, "update")
+        with self._progress(), self.engine() as engine:
+            return self._finish(*updated(engine, self.fit_, _batch(X, y, sample_weight, groups), self.tol))
 
     def novelty(self, X: Any) -> np.ndarray:
         """(n,) from 0 to 1: the share of held-out rows that are less unlike the training rows than each of X.
@@ -104,10 +113,6 @@ class AutoEstimator(Estimator):
             raise TypeError("explain takes rows in memory: call .compute() on those that you want explained.")
         return self._answer(X, Answers.explanation)
 
-    def _own_settings(self) -> dict[str, Any]:
-        """The checked values of the parameters that only this estimator has."""
-        raise NotImplementedError
-
     def _views(self, fit: AutoFit) -> dict[str, Any]:
         encoding = fit.encoding
         inner = self._as_kernel_ridge(fit)
@@ -117,7 +122,7 @@ class AutoEstimator(Estimator):
             "suspect_rows_": fit.suspect_rows,
             "time_axis_": None if fit.axis is None else encoding.columns[fit.axis].name,
             "model_": inner,
-            "kernel_": inner.kernel,
+            "kernel_": fit.user_kernel or Encoded(kernel=inner.kernel),
             "alpha_": inner.alpha,
             "approximation_": fit.approximation,
             "solver_": inner.solver_,

@@ -1,6 +1,6 @@
 """Classification that tunes itself."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -63,8 +63,10 @@ class AutoKernelRidgeClassifier(ClassifierMixin, AutoEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _own_settings(self) -> dict[str, Any]:
-        return {"class_weight": self.class_weight}
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """As `AutoKernelRidge.fit`, for y of (n,) labels."""
+        self._validate_params()
+        return self._fit(X, y, sample_weight, groups, class_weight=self.class_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 from sklearn.utils.validation import check_random_state
 
+from ridgewise.auto.period import Period
 from ridgewise.distributed import is_lazy
 from ridgewise.engines import Engine
 from ridgewise.models.base import Model
@@ -27,7 +28,8 @@ def require_in_memory(X: Any, what: str) -> None:
         raise ValueError(f"{what} needs X in memory: call X.compute() first.")
 
 
-def _require_room(engine: Engine, points: int, matrices: int) -> None:
+def require_room(engine: Engine, points: int, matrices: int) -> None:
+    """Refuse a covariance that memory cannot hold."""
     # The prior and two products are held beside the results.
     engine.require_memory(
         8.0 * points**2 * (matrices + 3),
@@ -41,9 +43,16 @@ def covariance(
 ) -> np.ndarray:
     """(n, n, *output_shape)."""
     points = X.shape[0]
-    _require_room(engine, points, 2 * len(model.offset))
+    require_room(engine, points, 2 * len(model.offset))
     scaled = np.moveaxis(model.covariance(engine, X), 0, -1) * np.square(amplitude)
     return scaled.reshape(points, points, *output_shape)
+
+
+def sampler(n_samples: int, random_state: Any) -> Any:
+    """The source of random numbers, once `n_samples` is checked."""
+    if not isinstance(n_samples, Integral) or n_samples < 1:
+        raise ValueError(f"n_samples must be a whole number of at least 1, not {n_samples!r}.")
+    return random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
 
 
 def samples(
@@ -56,11 +65,9 @@ def samples(
     amplitude: Any = 1.0,
 ) -> np.ndarray:
     """Draws of the latent function: (n, *output_shape, n_samples). Outputs are independent."""
-    if not isinstance(n_samples, Integral) or n_samples < 1:
-        raise ValueError(f"n_samples must be a whole number of at least 1, not {n_samples!r}.")
-    rng = random_state if isinstance(random_state, np.random.Generator) else check_random_state(random_state)
+    rng = sampler(n_samples, random_state)
     points, outputs = X.shape[0], len(model.offset)
-    _require_room(engine, points, 1)
+    require_room(engine, points, 1)
     engine.require_memory(16.0 * points * outputs * n_samples, f"{n_samples:,} samples", "Draw fewer.")
     matrices = model.covariance(engine, X)
     shared = matrices.strides[0] == 0
@@ -71,6 +78,23 @@ def samples(
         draws[:, output] = scale * (root @ rng.standard_normal((n_samples, points))[:, : root.shape[1]].T)
     draws += model.predict(engine, X)[:, :, None]
     return draws.reshape(points, *output_shape, n_samples)
+
+
+def mixture_samples(period: Period, quantiles: np.ndarray, rng: Any) -> np.ndarray:
+    """(rows, outputs, samples), each drawn from the process of one member: that at its quantile by weight."""
+    engine, fit, X = period.engine, period.fit, period.points
+    outputs = len(fit.certificate)
+    draws = np.empty((len(X), outputs, len(quantiles)))
+    chosen = np.searchsorted(np.cumsum(fit.committee.weights)[:-1], quantiles)
+    for number in np.unique(chosen):
+        member, own = fit.committee.members[number], chosen == number
+        scores = samples(engine, member.model, X, (outputs,), int(own.sum()), rng, member.amplitude)
+        draws[:, :, own] = member.response(scores)
+    if period.cells is not None:
+        shift = period.predictions() - fit.predict_encoded(engine, X)
+        draws += shift[:, :, None] + period.doubt[:, :, None] * rng.standard_normal(draws.shape)
+    assert fit.target_range is not None
+    return draws.clip(*fit.target_range[:, :, None])
 
 
 def _root(matrix: np.ndarray) -> np.ndarray:

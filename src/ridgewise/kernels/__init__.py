@@ -2,7 +2,7 @@
 
 from ridgewise.kernels.base import Constant, Kernel, Product, Subset, Sum
 from ridgewise.kernels.levels import SameLevel
-from ridgewise.kernels.mapped import Cosine, Periodic, Projected, Warped
+from ridgewise.kernels.mapped import Cosine, Encoded, Periodic, Projected, Rescaled, Warped
 from ridgewise.kernels.nonstationary import AdditiveChi2, Chi2, Linear, Polynomial, Sigmoid
 from ridgewise.kernels.stationary import Gaussian, Laplacian, Matern
 from ridgewise.kernels.tanimoto import Tanimoto
@@ -12,6 +12,7 @@ __all__ = [
     "Chi2",
     "Constant",
     "Cosine",
+    "Encoded",
     "Gaussian",
     "Kernel",
     "Laplacian",
@@ -21,6 +22,7 @@ __all__ = [
     "Polynomial",
     "Product",
     "Projected",
+    "Rescaled",
     "SameLevel",
     "Sigmoid",
     "Subset",

@@ -82,8 +82,8 @@ class Kernel(ABC):
             found |= prefixed(prefix, part.tensors())
         return found
 
-    def on(self, columns: Sequence[int]) -> "Kernel":
-        """This kernel on the given columns only."""
+    def on(self, columns: Sequence[int] | Sequence[str] | str) -> "Kernel":
+        """This kernel on the given columns only: positions or, for an Auto estimator, names."""
         return Subset(kernel=self, columns=columns)
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
@@ -253,18 +253,22 @@ class MappedWrapper(Mapped):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Subset(MappedWrapper):
-    """`kernel` on the columns at the given positions; `kernel.on(columns)` is short for it."""
+    """`kernel` on some columns; `kernel.on(columns)` is short for it."""
 
     columns: Any
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        columns = np.atleast_1d(self.columns)
-        if columns.ndim != 1 or columns.dtype.kind not in "iu" or len(set(columns)) < len(columns):
-            raise ValueError(f"Subset's columns must be distinct positions, not {self.columns!r}.")
+        columns = np.atleast_1d(np.asarray(self.columns).tolist())
+        if columns.ndim != 1 or columns.dtype.kind not in "iuU" or len(set(columns)) < len(columns):
+            raise ValueError(f"Subset's columns must be distinct positions or names, not {self.columns!r}.")
         object.__setattr__(self, "columns", tuple(columns.tolist()))
 
     def transform(self, X: Any) -> Any:
+        if isinstance(self.columns[0], str):
+            raise ValueError(
+                f"Only the Auto estimators know columns by name: give positions for {self.columns}."
+            )
         if not all(-X.shape[1] <= column < X.shape[1] for column in self.columns):
             raise ValueError(f"The kernel uses columns {self.columns}, but X has {X.shape[1]} features.")
         return X[:, list(self.columns)]

@@ -94,6 +94,36 @@ class Projected(MappedWrapper):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Rescaled(MappedWrapper):
+    """`kernel` on `(x - origin) * unit`, with one of each for every column. Neither is ever tuned."""
+
+    origin: Any
+    unit: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._freeze("origin", (1,))
+        self._freeze("unit", (1,))
+
+    def transform(self, X: Any) -> np.ndarray:
+        return (dense(X) - self.origin) * self.unit
+
+    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
+        return {}, gradient * self.unit
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Encoded(MappedWrapper):
+    """`kernel` as it is. It tells an Auto estimator that the columns are `preprocessor_`'s, not the user's."""
+
+    def transform(self, X: Any) -> Any:
+        return X
+
+    def pullback(self, X: np.ndarray, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
+        return {}, gradient
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Periodic(Mapped):
     """The product over features of `exp(-2 sin^2(pi (x - z) / period) / length_scale^2)`.
 

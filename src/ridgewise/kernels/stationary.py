@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,8 +26,17 @@ class StationaryKernel(Elementary):
             self._freeze("matrix", (2,))
         elif self.length_scale is None:
             object.__setattr__(self, "length_scale", 1.0)
+            object.__setattr__(self, "_unscaled", True)
         if self.length_scale is not None:
             self._freeze("length_scale", (0, 1), least=POSITIVE)
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether a length scale or a matrix was given. If not, an Auto estimator takes the columns' spread."""
+        return "_unscaled" not in vars(self)
+
+    def _replace(self, changes: Parameters) -> Self:
+        return super()._replace(changes if self.has_scale else {"length_scale": None} | changes)
 
     @property
     @abstractmethod

@@ -14,6 +14,7 @@ from ridgewise.solvers.likelihoods import LIKELIHOODS, Likelihood
 from ridgewise.solvers.newton import NewtonSolver
 from ridgewise.solvers.problem import Problem, RidgeSystem, weighted_mean
 from ridgewise.uncertainty.bounds import prediction_rounding
+from ridgewise.uncertainty.posterior import Posterior
 
 # Flatter rows say nothing about the posterior, and would only make its system overflow.
 _LEAST_CURVATURE = 1e-8
@@ -91,8 +92,11 @@ class LinkedModel(RowModel):
         prior = self.operator(engine).cross(X).diagonal()
         return np.sqrt(np.abs(prior))[:, None] * (self.distance + self.rounding)
 
-    def _variance(self, engine: Engine, X: Any, diagonal: np.ndarray | None) -> np.ndarray:
-        return self.working.variance(engine, X, diagonal)
+    def _condition(self, engine: Engine, alpha: float) -> Posterior:
+        return self.working.posterior(engine, alpha)
+
+    def gradient(self, engine: Engine, X: Any) -> np.ndarray:
+        return self.working.gradient(engine, X)
 
     def hypergradient(
         self, engine: Engine, X: Any, slope: Slope, alpha: float, outputs: np.ndarray

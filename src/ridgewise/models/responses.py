@@ -18,6 +18,10 @@ class Response:
         """The derivative, for a response of quantities."""
         return np.ones(scores.shape)
 
+    def bend(self, scores: np.ndarray) -> np.ndarray:
+        """The derivative of the log of `slope`."""
+        return np.zeros(scores.shape)
+
     def bound(self, bound: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
         """How far the result can be off, if `scores` are off by `bound`. Without them, for any scores."""
         return bound
@@ -34,6 +38,9 @@ class Exponential(Response):
 
     def slope(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(scores, self.ceiling))
+
+    def bend(self, scores: np.ndarray) -> np.ndarray:
+        return (scores < self.ceiling).astype(np.float64)
 
     def bound(self, bound: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
         steepest = np.exp(self.ceiling) if scores is None else self.slope(scores + bound)

@@ -34,8 +34,8 @@ CLASSES = {
     **_named(
         "kernels.",
         "ridgewise.kernels",
-        "AdditiveChi2 Chi2 Constant Cosine Gaussian Laplacian Linear Matern Periodic Polynomial Product "
-        "Projected SameLevel Sigmoid Subset Sum Tanimoto Warped",
+        "AdditiveChi2 Chi2 Constant Cosine Encoded Gaussian Laplacian Linear Matern Periodic Polynomial "
+        "Product Projected Rescaled SameLevel Sigmoid Subset Sum Tanimoto Warped",
     ),
     **_named("kernels.", "ridgewise.kernels.base", "Opaque"),
     **_named(
@@ -61,7 +61,9 @@ def construct(name: str, arguments: dict[str, Any]) -> Any:
 
 def arguments_of(value: Any) -> dict[str, Any]:
     """What `construct` needs to make the object again."""
-    return {name: getattr(value, name) for name in inspect.signature(type(value)).parameters}
+    arguments = {name: getattr(value, name) for name in inspect.signature(type(value)).parameters}
+    # An omitted length scale means something else to an Auto estimator than one of 1.
+    return arguments if getattr(value, "has_scale", True) else arguments | {"length_scale": None}
 
 
 def class_named(name: str) -> type:

@@ -94,12 +94,12 @@ _NODES: dict[str, tuple[type, str]] = {
         "encoding: encoding, targets: targets, committee: committee, approximation: text|null, "
         "target_range: matrix|null, intervals: intervals|null, constant: flag, familiar: familiar|null, "
         "witnesses: witnesses|null, held_out: held_out|null, suspect_rows: indices, importances: vector, "
-        "history: [dict], provenance: provenance, horizon: horizon|null, later: auto_fit|null, "
-        "table_schema: dict|null",
+        "history: [dict], provenance: provenance, user_kernel: kernel|null, horizon: horizon|null, "
+        "later: auto_fit|null, table_schema: dict|null",
     ),
     "provenance": (
         Provenance,
-        "seed: integer, ordered: flag, class_weights: vector|null, digest: vector|null",
+        "seed: integer, ordered: flag, class_weights: vector|null, digest: vector|null, inferred_range: flag",
     ),
     "horizon": (
         Horizon,
@@ -142,7 +142,7 @@ _NODES: dict[str, tuple[type, str]] = {
     "link": (Link, "slopes: vector, offsets: vector"),
     "intervals": (
         Intervals,
-        "anchors: local_model, unit: vector, noise: model|null, spread: spread, scores: scores, scale: vector, "
+        "anchors: local_model, unit: vector, noise: nystrom_model|null, spread: spread, scores: scores, scale: vector, "
         "repeat_scores: scores|null",
     ),
     "spread": (Spread, "ridge: number, floor: vector, lowest: vector, knots: matrix, powers: cube"),

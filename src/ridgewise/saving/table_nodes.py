@@ -17,7 +17,7 @@ TABLE_NODES: dict[str, tuple[type, str]] = {
     "encoding": (
         Encoding,
         "columns: [column], scaling: scaling, named: flag, level_codes: flag, numbered: flag, "
-        "layout: sparse_layout|null",
+        "layout: sparse_layout|null, newcomers: dict",
     ),
     "column": (
         Column,

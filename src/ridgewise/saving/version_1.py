@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ridgewise.engines import Engine
+from ridgewise.kernels import Encoded
 from ridgewise.saving.parameters import construct
 from ridgewise.saving.schema import Saved, build
 from ridgewise.saving.table_nodes import encoding_of_version_1, schema_of_version_1
@@ -57,6 +58,9 @@ def _saved(name: str, state: State, fit: Any) -> Saved:
     parameters = {
         key: value for key, value in state.items() if not (key.startswith("_") or key.endswith("_"))
     }
+    if name != "KernelRidge" and parameters["kernel"] is not None:
+        # It spoke of the encoded columns.
+        parameters["kernel"] = Encoded(kernel=parameters["kernel"])
     return build(
         "estimator", {"name": name, "parameters": parameters, "device": state.get("_used_device"), "fit": fit}
     )
@@ -118,6 +122,7 @@ def _auto_fit(state: State) -> Any:
         "ordered": state["_ordered"],
         "class_weights": None,
         "digest": None,
+        "inferred_range": False,
     }
     fields = {
         "encoding": encoding_of_version_1(encoder, state.get("table_schema_")),
@@ -128,6 +133,7 @@ def _auto_fit(state: State) -> Any:
         "intervals": _intervals(state["_intervals"]) if state.get("_intervals") else None,
         "constant": False,
         "familiar": None,
+        "user_kernel": None,
         "horizon": None,
         "later": None,
         "witnesses": None,

@@ -1,13 +1,14 @@
 """How a table becomes the matrix that kernels see."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ridgewise.tables.categories import find_levels
 from ridgewise.tables.columns import Column, missing_flag
 from ridgewise.tables.names import fold
 from ridgewise.tables.numbers import Scaling
@@ -35,6 +36,9 @@ class Encoding:
     numbered: bool = False
     # For a wide sparse matrix: `columns` are its dense ones, and a last one for all the others.
     layout: SparseLayout | None = None
+    # Input columns that gained levels after training, each with how many it had. Each adds a last column,
+    # which holds a newer level's code, and -1 for the others.
+    newcomers: dict[int, int] = field(default_factory=dict)
 
     @property
     def input_width(self) -> int:
@@ -46,7 +50,7 @@ class Encoding:
         """For each output column, the index of its input column."""
         sources = [index for index, column in enumerate(self.columns) if column.scaled]
         sources += [index for index, column in enumerate(self.columns) for _ in column.extras]
-        return np.array(sources + self._coded or [0])
+        return np.array((sources + self._coded or [0]) + list(self.newcomers))
 
     @cached_property
     def _coded(self) -> list[int]:
@@ -56,7 +60,7 @@ class Encoding:
     @property
     def is_code(self) -> np.ndarray:
         """Which output columns are codes of levels."""
-        return np.arange(len(self.sources)) >= len(self.sources) - len(self._coded)
+        return np.arange(len(self.sources)) >= len(self.sources) - len(self._coded) - len(self.newcomers)
 
     def means_of(self, source: int) -> np.ndarray:
         """Which output columns are the mean targets, or the scores and components, of one input column."""
@@ -78,7 +82,20 @@ class Encoding:
         names = [column.name for column in self.columns if column.scaled]
         names += [extra for column in self.columns for extra in column.extras]
         names += [f"{self.columns[index].name}:level" for index in self._coded]
-        return np.array(names or ["constant"], dtype=object)
+        newer = [f"{self.columns[index].name}:new level" for index in self.newcomers]
+        return np.array((names or ["constant"]) + newer, dtype=object)
+
+    def with_levels_of(self, X: Any) -> "Encoding":
+        """The same encoding, which also knows the levels that only these rows have."""
+        unknown, columns, newcomers = self.unknown(X), list(self.columns), dict(self.newcomers)
+        grown = [index for index, column in enumerate(columns) if column.levels and unknown[:, index].any()]
+        for index, cells in self.parse(X, grown).items():
+            column, levels = columns[index], find_levels(cells.filter(pa.array(unknown[:, index])))[0]
+            assert column.vectors is not None
+            newcomers.setdefault(index, len(column.levels))
+            vectors = np.pad(column.vectors, ((0, len(levels)), (0, 0)))
+            columns[index] = replace(column, levels=column.levels + levels, vectors=vectors)
+        return replace(self, columns=columns, newcomers=newcomers)
 
     def transform(self, X: Any) -> np.ndarray:
         """Encode new rows."""
@@ -172,7 +189,8 @@ class Encoding:
         slots, copied = dict(zip(plain, range(len(plain)), strict=True)), []
         used = [index for index, column in enumerate(self.columns) if column.scaled or column.extras]
         parsed = self._parse(table, positions, [index for index in used if positions[index] not in slots])
-        code_slots = dict(zip(self._coded, np.flatnonzero(self.is_code), strict=True))
+        code_slots = dict(zip(self._coded, np.flatnonzero(self.is_code), strict=False))
+        new_slots = {index: slot for slot, index in enumerate(self.newcomers, -len(self.newcomers))}
         value_at, extras_at = 0, scaled.shape[1]
         for index in used:
             column = self.columns[index]
@@ -187,6 +205,8 @@ class Encoding:
                 unknown[:, index] = codes == len(column.levels)
                 if index in code_slots:
                     encoded[:, code_slots[index]] = codes
+                if index in new_slots:
+                    encoded[:, new_slots[index]] = np.where(codes < self.newcomers[index], -1, codes)
             elif column.reduction is not None:
                 encoded[:, extras] = column.reduction.apply(parsed[index])
                 unknown[:, index] = np.asarray(parsed[index].is_null()) & (not column.had_gaps)

@@ -91,3 +91,8 @@ def row_hashes(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
 def dense_codes(*columns: np.ndarray) -> np.ndarray:
     """Codes from 0 that are equal where all the columns of integers are."""
     return np.unique(row_hashes(columns, len(columns[0])), return_inverse=True)[1]
+
+
+def input_keys(encoded: np.ndarray) -> np.ndarray:
+    """A number for each encoded row that is equal for equal rows, in any block."""
+    return row_hashes((encoded + 0.0).view(np.uint64).T, len(encoded))  # adding zero drops the sign of -0.0

@@ -11,13 +11,12 @@ from ridgewise.engines.tiles import ALL
 from ridgewise.kernels import Kernel
 from ridgewise.kernels.base import Parameters
 from ridgewise.tuning.hypergradients import ALPHA
-from ridgewise.tuning.objectives import ObjectiveValue, TuningTask
+from ridgewise.tuning.objectives import ObjectiveValue, TuningTask, into_likelihood_slope
 
 # Blocks share one operator in batches of about this many entries, which stay in cache.
 _BATCH_ENTRIES = 600_000
 # Above this ridge an inverse in float32 is accurate enough to steer by.
 _SINGLE_RIDGE = 1e-3
-_LEAST_AMPLITUDE = 1e-12
 
 
 class BlockLikelihood:
@@ -46,18 +45,22 @@ class BlockLikelihood:
         # A block is its last row with the others as neighbours.
         operator = task.engine.operator(kernel, task.X[blocks[:, -1]], task.X[blocks.ravel()], dtype)
         others = np.arange(blocks.size).reshape(blocks.shape)[:, :-1]
-        matrices, loss = operator.local_blocks(ALL, others), 0.0
+        matrices, loss, in_alpha = operator.local_blocks(ALL, others), 0.0, 0.0
         for matrix, rows in zip(matrices, blocks, strict=True):
             matrix.flat[:: len(rows) + 1] += np.minimum(alpha / task.weights[rows], 1e30)
-            loss += _into_slope(matrix, task.Y[rows].astype(matrix.dtype))
+            loss += _invert(matrix)
+            Y = task.Y[rows].astype(matrix.dtype)
+            misfit, by_noise = into_likelihood_slope(matrix, Y, matrix @ Y, task.noise, alpha)
+            loss += len(rows) * misfit
+            in_alpha += by_noise * len(rows) / self.scored_rows
         matrices /= 2 * self.scored_rows
-        in_alpha = np.vdot(np.einsum("bii->bi", matrices), 1 / task.weights[blocks])
+        in_alpha += float(np.vdot(np.einsum("bii->bi", matrices), 1 / task.weights[blocks]))
         gradient = operator.contract(LocalWeights(others, matrices)).parameters | {ALPHA: in_alpha}
         return loss / self.scored_rows, gradient
 
 
-def _into_slope(matrix: np.ndarray, Y: np.ndarray) -> float:
-    """One block's loss. The matrix of its system becomes twice the loss's gradient in it."""
+def _invert(matrix: np.ndarray) -> float:
+    """In place. Returns half the log of the determinant."""
     factorise, invert = get_lapack_funcs(("potrf", "potri"), (matrix,))
     factor, failed = factorise(matrix.T)
     if failed:
@@ -65,10 +68,5 @@ def _into_slope(matrix: np.ndarray, Y: np.ndarray) -> float:
     half_log_determinant = np.log(factor.diagonal(), dtype=np.float64).sum()
     upper = invert(factor, overwrite_c=True)[0]
     np.add(upper, upper.T, out=matrix)
-    matrix.flat[:: len(Y) + 1] /= 2
-    # A constant output has no amplitude, and would only reward a singular matrix.
-    Y = Y[:, Y.any(axis=0) | ~Y.any()]
-    coefficients = matrix @ Y
-    amplitude = np.maximum(np.einsum("ij,ij->j", Y, coefficients) / len(Y), 0) + _LEAST_AMPLITUDE
-    matrix -= (coefficients / (amplitude * len(amplitude))) @ coefficients.T
-    return float(len(Y) * np.log(amplitude, dtype=np.float64).mean() / 2 + half_log_determinant)
+    matrix.flat[:: len(matrix) + 1] /= 2
+    return float(half_log_determinant)

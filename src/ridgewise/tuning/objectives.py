@@ -54,6 +54,9 @@ class TuningTask:
     weights: np.ndarray
     loss: Loss
     is_regression: bool = True
+    # The std of each output's noise at a weight of one, if the user knows it and it is not zero.
+    noise: np.ndarray | None = None
+    interpolates: bool = False
 
     def prior_variance(self, kernel: Kernel) -> float:
         """About the largest k(x, x), and at least 1. A ridge is small or large only beside that."""
@@ -192,9 +195,9 @@ class _OnInverse:
         self.weights = task.weights[rows]
 
     def loss_and_slope(
-        self, factor: Cholesky, inverse: np.ndarray, coefficients: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        """The loss, and its gradient in the matrix `K + alpha / weights`."""
+        self, factor: Cholesky, inverse: np.ndarray, coefficients: np.ndarray, alpha: float
+    ) -> tuple[float, np.ndarray, float]:
+        """The loss, its gradient in the matrix `K + alpha / weights`, and any other slope in alpha."""
         raise NotImplementedError
 
     def factored(self, kernel: Kernel, alpha: float) -> tuple[KernelOperator, Cholesky]:
@@ -205,11 +208,11 @@ class _OnInverse:
     def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
         operator, factor = self.factored(kernel, alpha)
         coefficients = factor.solve(self.Y)
-        loss, slope = self.loss_and_slope(factor, factor.inverse(), coefficients)
+        loss, slope, in_alpha = self.loss_and_slope(factor, factor.inverse(), coefficients, alpha)
         in_kernel = (
             operator.astype(_working_precision(len(self.Y), alpha)).contract(Weights(slope)).parameters
         )
-        return ObjectiveValue(loss, in_kernel | {ALPHA: slope.diagonal() @ (1 / self.weights)})
+        return ObjectiveValue(loss, in_kernel | {ALPHA: in_alpha + slope.diagonal() @ (1 / self.weights)})
 
 
 class LeaveOneOut(_OnInverse):
@@ -222,8 +225,8 @@ class LeaveOneOut(_OnInverse):
         return self.Y - factor.solve(self.Y) / np.vecdot(root, root)[:, None]
 
     def loss_and_slope(
-        self, factor: Cholesky, inverse: np.ndarray, coefficients: np.ndarray
-    ) -> tuple[float, np.ndarray]:
+        self, factor: Cholesky, inverse: np.ndarray, coefficients: np.ndarray, alpha: float
+    ) -> tuple[float, np.ndarray, float]:
         precision = inverse.diagonal()[:, None]
         score = self.task.score(self.Y - coefficients / precision, self.rows)
         adjoint = inverse @ (score.slope / precision)
@@ -235,24 +238,38 @@ class LeaveOneOut(_OnInverse):
             slope[: rows.start, rows] = slope[rows, : rows.start].T
 
         self.task.engine.each(subtract, spans(len(slope), _SLOPE_BLOCK_ROWS)[::-1])
-        return score.value, slope
+        return score.value, slope, 0.0
 
 
 class MarginalLikelihood(_OnInverse):
-    """The negative log likelihood per row of a Gaussian process, at each output's best amplitude."""
+    """The negative log likelihood per row of a Gaussian process, at each output's best amplitude.
+
+    A known noise leaves no choice: the amplitude is then its variance over the ridge.
+    """
 
     def loss_and_slope(
-        self, factor: Cholesky, inverse: np.ndarray, coefficients: np.ndarray
-    ) -> tuple[float, np.ndarray]:
-        # A constant output has no amplitude, and would only reward a singular matrix.
-        varying = self.Y.any(axis=0) | ~self.Y.any()
-        coefficients = coefficients[:, varying]
-        rows = len(self.Y)
-        amplitude = np.einsum("ij,ij->j", self.Y[:, varying], coefficients) / rows + _LEAST_AMPLITUDE
-        loss = np.log(amplitude).mean() / 2 + np.log(factor.diagonal()).mean()
-        inverse -= (coefficients / (amplitude * len(amplitude))) @ coefficients.T
-        inverse /= 2 * rows
-        return loss, inverse
+        self, factor: Cholesky, inverse: np.ndarray, coefficients: np.ndarray, alpha: float
+    ) -> tuple[float, np.ndarray, float]:
+        loss, in_alpha = into_likelihood_slope(inverse, self.Y, coefficients, self.task.noise, alpha)
+        inverse /= 2 * len(self.Y)
+        return loss + np.log(factor.diagonal()).mean(), inverse, in_alpha
+
+
+def into_likelihood_slope(
+    inverse: np.ndarray, Y: np.ndarray, coefficients: np.ndarray, noise: np.ndarray | None, alpha: float
+) -> tuple[float, float]:
+    """The loss per row without its determinant, and what a known noise adds to its slope in the ridge.
+
+    The `inverse` of the system becomes the loss's gradient in that matrix, times twice the rows.
+    """
+    # A constant output has no amplitude, and would only reward a singular matrix.
+    varying = Y.any(axis=0) | ~Y.any()
+    coefficients = coefficients[:, varying]
+    likeliest = np.maximum(np.einsum("ij,ij->j", Y[:, varying], coefficients) / len(Y), 0) + _LEAST_AMPLITUDE
+    amplitude = likeliest if noise is None else noise[varying] ** 2 / alpha
+    inverse -= (coefficients / (amplitude * len(amplitude))) @ coefficients.T
+    excess = float(np.mean(likeliest / amplitude)) - 1
+    return float(np.log(amplitude, dtype=np.float64).mean() + excess) / 2, excess / (2 * alpha)
 
 
 class LocalHoldOut:

@@ -31,6 +31,7 @@ _CERTIFIABLE = 1e-3
 # The range of the ridge's floor, beside the prior variance.
 _LOWEST_FLOOR_PER_ROW = 1e-12
 _HIGHEST_FLOOR = 0.01
+_LEAST_DIRECT_RIDGE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class Search:
         self._curvature = Curvature()
 
     def _default_kind(self) -> str:
-        if not self.small:
+        # Only the likelihood has a use for a known noise.
+        if not self.small and (self.task.noise is None or not self.plan.exchangeable):
             return "kfold"
         return "marginal_likelihood" if self.task.is_regression else "loo"
 
@@ -99,8 +101,16 @@ class Search:
         weights = self.task.weights[judge.scored]
         return Verdict(score.value, (score.influence - score.influence.mean()) * weights / weights.mean())
 
-    def certifiable(self, refined: Refined[SomeSpace]) -> SomeSpace:
+    @property
+    def least_ridge(self) -> float:
+        """For a direct solve in float64, beside the prior variance."""
+        return _LEAST_DIRECT_RIDGE * max(1.0, len(self.task.Y) / 100) ** 1.5
+
+    def certifiable(self, refined: Refined[SomeSpace], precise: bool = True) -> SomeSpace:
         """Hold the ridge where the final solve's rounding, about `noise |weights| / ridge^1.5`, is small."""
+        if self.small and self.task.is_regression and precise:
+            # A direct solve has a pointwise bound, which holds between the rows at a far smaller ridge.
+            return refined.space.with_floor(self.least_ridge * self.task.prior_variance(refined.space.kernel))
         weights = np.minimum(self.task.weights, _HEAVIEST_WEIGHT)
         noise = np.exp(min(refined.loss, 0.0))
         rounding = _ROUNDING_SAFETY * ROUNDING * noise * np.sqrt(len(weights) * (weights @ weights))
@@ -140,6 +150,7 @@ class Search:
         schedule = self.schedule
         sample = self.plan.parts[0].inner[: schedule.sample_rows]
         candidates = starts(self.task, sample, kernel, trend, self.can_check, schedule)
+        candidates = [replace(each, interpolates=self.task.interpolates) for each in candidates]
         space = self.certifiable(self.race("race", candidates, self.objective(schedule.race_level)))
         objective = self.objective(schedule.coarse_level)
         grows = isinstance(space, Tabular) and self.can_check
@@ -237,9 +248,10 @@ class Search:
     def finish(self, space: Space, rows: int | None = None) -> tuple[Space, ObjectiveValue | None]:
         """Fit the ridge and the overall scale at full density, and predict the rows that were set aside.
 
-        `rows` limits that density. Without check rows nothing changes, and there are no predictions.
+        `rows` limits that density. Without check rows, or with a known noise, nothing changes,
+        and there are no predictions.
         """
-        if not self.can_check:
+        if not self.can_check or self.task.noise is not None:
             return space, None
         log.info("Fitting the ridge to all rows")
         schedule = self.schedule

@@ -46,10 +46,11 @@ _USUAL_RIDGE = 0.03
 
 @dataclass(frozen=True, kw_only=True)
 class Space(ABC):
-    """A point of a search. The ridge stays above `floor`."""
+    """A point of a search. The ridge stays above `floor`, or at it if the model `interpolates`."""
 
     blocks: dict[str, np.ndarray]
     floor: float = LOWEST_FLOOR
+    interpolates: bool = False
 
     def with_blocks(self, **blocks: Any) -> Self:
         """A copy with these blocks added or replaced."""
@@ -58,7 +59,7 @@ class Space(ABC):
 
     def with_floor(self, floor: float) -> Self:
         """A copy with another floor, and the same ridge unless that is too near the floor to move."""
-        above = max(self.alpha - floor, floor / 3)
+        above = _USUAL_RIDGE if self.interpolates else max(self.alpha - floor, floor / 3)
         return replace(self, floor=floor).with_blocks(ridge=np.log(above / _USUAL_RIDGE))
 
     @property
@@ -69,7 +70,7 @@ class Space(ABC):
     @property
     def alpha(self) -> float:
         """The ridge."""
-        return self.floor + _USUAL_RIDGE * float(np.exp(self.blocks["ridge"]))
+        return self.floor + (0 if self.interpolates else _USUAL_RIDGE * float(np.exp(self.blocks["ridge"])))
 
     @property
     @abstractmethod

@@ -9,6 +9,7 @@ from ridgewise.engines import KernelOperator
 from ridgewise.solvers.local import krige
 
 NEIGHBOURS = 24
+_TELLING_ROWS = 100
 
 
 def surroundings(
@@ -63,6 +64,21 @@ class Scores:
         weights = np.repeat([len(others), len(self.values)], [len(self.values), len(others)])
         pooled = np.quantile(both, self.shares[:, 0], axis=0, weights=weights, method="inverted_cdf")
         return type(self)(np.maximum(self.values, pooled), self.shares)
+
+    def refreshed(self, newer: np.ndarray, independent: np.ndarray) -> Self:
+        """With `newer` scores too. They say more about the next rows, so enough of them count for half."""
+        old, new = len(self.values), len(newer)
+        share = np.maximum(new / (old + new), np.minimum(0.5, independent / (2 * _TELLING_ROWS)))
+        both, weights = (
+            np.vstack([self.values, newer]),
+            np.repeat([(1 - share) / old, share / new], [old, new], axis=0),
+        )
+        order = np.argsort(both, axis=0, kind="stable")
+        # As many equal rows would be worth this, and the new point counts as one more of them.
+        worth = 1 / ((1 - share) ** 2 / old + share**2 / independent)
+        shares = np.take_along_axis(weights, order, axis=0).cumsum(axis=0) * worth / (worth + 1)
+        shares[-1] = np.maximum(shares[-1], self.shares[-1])
+        return type(self)(np.take_along_axis(both, order, axis=0), shares)
 
     def quantile(self, level: float) -> np.ndarray:
         """inf, if there are too few rows to vouch for this level."""
