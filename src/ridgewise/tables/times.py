@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ridgewise.tables import text
+from ridgewise.tables import text, zones
 
 _DAY = 86400.0
 PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
@@ -32,22 +32,16 @@ def read_seconds(array: pa.Array, name: str, form: str, zone: str | None) -> tup
         array = array.cast(pa.timestamp("ms"))
     if form == "times":
         array = array.cast(pa.time64("ns"))
-    if form != "dates" or not (zone or array.type.tz):
-        seconds = _seconds(array)
-        return seconds, seconds
-    if not array.type.tz:
-        array = pc.assume_timezone(array, zone, ambiguous="earliest", nonexistent="latest")
-    elif zone:
-        array = array.cast(pa.timestamp(array.type.unit, zone))
-    clock = _seconds(pc.local_timestamp(array))
-    return (_seconds(array) if zone else clock), clock
-
-
-def _seconds(array: pa.Array) -> np.ndarray:
     # Whole seconds apart from their fraction, so that the result does not depend on the storage unit.
     per_second = _PER_SECOND[array.type.unit]
-    whole, fraction = np.divmod(array.cast(pa.int64()).fill_null(0).to_numpy(), per_second)
-    return np.where(array.is_null().to_numpy(zero_copy_only=False), np.nan, whole + fraction / per_second)
+    elapsed, ticks = np.divmod(array.cast(pa.int64()).fill_null(0).to_numpy(), per_second)
+    fraction = np.where(array.is_null().to_numpy(zero_copy_only=False), np.nan, ticks / per_second)
+    if form != "dates" or not (zone or array.type.tz):
+        return elapsed + fraction, elapsed + fraction
+    if zone and not array.type.tz:
+        elapsed = zones.to_instants(elapsed, zone)
+    clock = zones.to_clock(elapsed, zone or array.type.tz)
+    return (elapsed if zone else clock) + fraction, clock + fraction
 
 
 def find_cycles(clock: np.ndarray, form: str) -> list[str]:
