@@ -1,5 +1,8 @@
 """Kernel ridge regression that tunes itself and certifies its predictions."""
 
+# Python refuses to import these once the main thread has ended, and other threads may start later than that.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import Any
 
