@@ -1,3 +1,4 @@
+import errno
 import os
 import stat
 import subprocess
@@ -55,3 +56,68 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 def test_impossible_paths_are_refused_before_writing(tmp_path, name, message):
     with pytest.raises(OSError, match=message), replacing(tmp_path / name):
         pytest.fail("nothing should be written")
+
+
+def refuse(monkeypatch, name, code):
+    def refusal(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, name, refusal)
+
+
+def access(path):
+    status = path.stat()
+    return status.st_uid, status.st_gid, status.st_mode
+
+
+@pytest.mark.parametrize(
+    ("refused", "code"),
+    [
+        (None, 0),
+        ("replace", errno.EBUSY),
+        ("chmod", errno.EPERM),
+        ("chmod", errno.ENOTSUP),
+        ("chown", errno.EPERM),
+    ],
+)
+def test_owner_group_and_mode_stay_whatever_the_file_system_refuses(old, monkeypatch, refused, code):
+    old.chmod(0o640)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        os.chown(old, 1234, 4321)
+    os.utime(old, (0, 0))
+    before, inode = access(old), old.stat().st_ino
+    if refused:
+        refuse(monkeypatch, refused, code)
+    with replacing(old) as temporary:
+        temporary.write_text("n")
+    assert (old.read_text(), access(old), list(old.parent.iterdir())) == ("n", before, [old])
+    assert old.stat().st_mtime > 0
+    assert refused or old.stat().st_ino != inode
+
+
+def test_a_new_file_is_saved_where_modes_cannot_be_set(tmp_path, monkeypatch):
+    refuse(monkeypatch, "chmod", errno.EPERM)
+    with replacing(tmp_path / "new") as temporary:
+        temporary.write_text("new")
+    assert (tmp_path / "new").read_text() == "new"
+
+
+def test_a_writable_file_in_a_read_only_folder_is_written_in_place(old, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, _: path != old.parent)
+    with replacing(old) as temporary:
+        temporary.write_text("newer")
+        assert list(old.parent.iterdir()) == [old]
+    assert old.read_text() == "newer"
+
+
+def test_a_failure_while_writing_in_place_puts_the_old_content_back(old, monkeypatch):
+    refuse(monkeypatch, "replace", errno.EBUSY)
+
+    def sync(_):
+        if old.read_text() != "old":
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(OSError, match="No space"), replacing(old) as temporary:
+        temporary.write_text("much longer")
+    assert old.read_text() == "old"

@@ -18,7 +18,7 @@ def check_destination(output: Path, inputs: Sequence[Path]) -> None:
         raise ValueError(f"The output {output} is a folder. Give --output a file name.")
     if output.exists() and not os.access(output, os.W_OK):
         raise ValueError(f"The output {output} is read-only. Choose another --output.")
-    if output.exists() and not output.is_file():
+    if output.exists():  # then it can be written in place, whatever its folder allows
         return
     try:
         TemporaryFile(dir=target.parent).close()
