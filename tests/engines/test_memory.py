@@ -45,3 +45,37 @@ def test_too_little_free_memory_is_an_error_that_names_the_option(monkeypatch):
     monkeypatch.setattr(memory, "available_memory", lambda: 1e8)
     with pytest.raises(MemoryError, match=r"needs 200 MB, but this machine can spare 100 MB.*max_memory"):
         Engine().require_memory(2e8, "This", "Do less.")
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "room"),
+    [
+        ("0::/", {"memory.max": 4000, "memory.current": 500}, 3500),
+        ("0::/", {"memory.max": 4000}, 4000),
+        ("0::/", {"memory.max": "max", "memory.current": 500}, float("inf")),
+        (
+            "0::/",
+            {
+                "memory.max": 4000,
+                "memory.current": 3990,
+                "memory.stat": "anon 300\nfile 3600\nshmem 200\n"
+                "inactive_file 400\nactive_file 3000\nslab_reclaimable 90",
+            },
+            3500,
+        ),
+        (
+            "5:cpu,memory:/job",
+            {
+                "memory/memory.limit_in_bytes": 4000,
+                "memory/memory.usage_in_bytes": 3900,
+                "memory/memory.stat": "active_file 7\ntotal_inactive_file 400\ntotal_active_file 3000",
+            },
+            3500,
+        ),
+    ],
+)
+def test_a_container_has_room_in_its_page_cache_and_may_lack_files(tmp_path, own, files, room):
+    (tmp_path / "memory").mkdir()
+    for name, content in (files | {"own": own}).items():
+        (tmp_path / name).write_text(f"{content}\n")
+    assert memory.container_room(tmp_path, tmp_path / "own") == room

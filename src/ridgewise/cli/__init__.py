@@ -13,14 +13,24 @@ from .app import app
 from .terminal import note
 
 
+def _unwind(number: int, _: object) -> NoReturn:
+    """End by an exception, which removes temporary files on its way."""
+    if hasattr(signal, "SIGHUP"):
+        # A closing terminal and its shell each send one, and the second would cut the clean-up short.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command and exit. Bad input ends in one message, not a traceback."""
     if arguments is None:
         # A short run is mostly imports, whose many objects the collector would visit again and again.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-        # Unwinding removes temporary files.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        signal.signal(signal.SIGTERM, _unwind)
+        # Under nohup it stays ignored.
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, _unwind)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with warnings.catch_warnings():

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-# The limit, the usage and the statistics file with its key for reclaimable cache: cgroup v2, then v1.
+# The folder, the files of the limit and the usage, and the statistics that count what the kernel frees
+# on demand, which is mostly the page cache: cgroup v2, then v1.
 _CGROUPS = (
-    ("", "memory.max", "memory.current", "inactive_file"),
-    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    ("", "memory.max", "memory.current", "active_file|inactive_file|slab_reclaimable"),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file|total_inactive_file"),
 )
 _ROOT = Path("/sys/fs/cgroup")
 _OWN = Path("/proc/self/cgroup")
@@ -27,15 +28,23 @@ def format_size(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
 
 
+def _read(path: Path) -> str:
+    """Sandboxes leave out some of these files, or refuse to show them."""
+    try:
+        return path.read_text(errors="surrogateescape").strip()
+    except OSError:
+        return ""
+
+
 def _limits(root: Path, own: Path) -> Iterator[tuple[int, int]]:
     """The limit and the bytes in use, for each of this process's control groups that has a limit."""
-    groups = re.findall(r"^\d+:(?:memory)?:/(.*)$", own.read_text(), re.MULTILINE) if own.exists() else []
+    groups = re.findall(r"^\d+:(?:[^:]*\bmemory\b[^:]*)?:/(.*)$", _read(own), re.MULTILINE)
     folders = {folder for group in groups for folder in (Path(group), *Path(group).parents)}
-    for controller, limit, usage, reclaimable in _CGROUPS:
+    for controller, limit_file, usage_file, reclaimable in _CGROUPS:
         for folder in (root / controller / folder for folder in folders):
-            if (folder / limit).exists() and (text := (folder / limit).read_text().strip()).isdigit():
-                cached = re.search(rf"^{reclaimable} (\d+)", (folder / "memory.stat").read_text(), re.M)
-                yield int(text), int((folder / usage).read_text()) - (int(cached[1]) if cached else 0)
+            if (limit := _read(folder / limit_file)).isdigit():
+                cached = re.findall(rf"^(?:{reclaimable}) (\d+)", _read(folder / "memory.stat"), re.MULTILINE)
+                yield int(limit), max(int(_read(folder / usage_file) or 0) - sum(map(int, cached)), 0)
 
 
 def container_limit(root: Path = _ROOT, own: Path = _OWN) -> float:
@@ -45,7 +54,7 @@ def container_limit(root: Path = _ROOT, own: Path = _OWN) -> float:
 
 def container_room(root: Path = _ROOT, own: Path = _OWN) -> float:
     """The bytes left under the tightest memory limit of this process's control groups."""
-    return min((limit - used for limit, used in _limits(root, own)), default=float("inf"))
+    return min((max(limit - used, 0) for limit, used in _limits(root, own)), default=float("inf"))
 
 
 @cache

@@ -42,6 +42,19 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "ridgewise", initializer=_start_worker)
 
 
+def _submit(function: Callable[[Task], Result], task: Task, threads: int) -> Future[Result]:
+    try:
+        return _pool(threads).submit(function, task)
+    except RuntimeError as error:
+        # Any other refusal may have left the task in the queue, and it must not run twice.
+        if "cannot schedule" not in str(error):
+            raise
+    # Python closes every pool when the main thread ends, though other threads and exit handlers go on.
+    done: Future[Result] = Future()
+    done.set_result(function(task))
+    return done
+
+
 def ordered_map(function: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
     """Start the tasks in order, and yield their results in order, with few of them held at once."""
     if threads == 1 or len(tasks) < 2 or getattr(_this_thread, "in_pool", False):
@@ -50,7 +63,7 @@ def ordered_map(function: Callable[[Task], Result], tasks: Sequence[Task], threa
     pending: deque[Future[Result]] = deque()
     try:
         for task in tasks:
-            pending.append(_pool(threads).submit(function, task))
+            pending.append(_submit(function, task, threads))
             if len(pending) > 3 * threads:
                 yield pending.popleft().result()
         while pending:

@@ -1,6 +1,10 @@
 """A PyTorch device, the size of its tiles, and transfers to and from it."""
 
+import os
+import shutil
+import sysconfig
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,7 +31,7 @@ class DeviceResources(Resources):
         self.has_triton, room = False, min(self.max_memory, _ROOM_ELSEWHERE)
         if self.device.type == "cuda":
             card = torch.cuda.get_device_properties(self.device)
-            self.has_triton = card.major >= 7 and find_spec("triton") is not None
+            self.has_triton = _triton_runs(card.major)
             # Free memory comes and goes, and a tile's size decides the order of sums: so use the total.
             room = min(self.max_memory, card.total_memory / 2)
         largest = _CPU_TILE if self.device.type == "cpu" else _GPU_TILE
@@ -54,6 +58,17 @@ class DeviceResources(Resources):
 def download(tensor: torch.Tensor) -> np.ndarray:
     """A tensor's values on the host."""
     return tensor.cpu().numpy()
+
+
+def _triton_runs(compute_capability: int) -> bool:
+    """Triton supports cards from 8.0 on, and builds each kernel's launcher from C, with Python's headers."""
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    return (
+        compute_capability >= 8
+        and find_spec("triton") is not None
+        and any(map(shutil.which, compilers))
+        and Path(sysconfig.get_path("include"), "Python.h").exists()
+    )
 
 
 def _usable_device(name: str) -> torch.device:
