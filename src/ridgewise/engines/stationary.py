@@ -58,12 +58,13 @@ class StationaryOperator(ElementaryOperator):
         self._expands = kernel.pairing is SQUARED_DISTANCE and self.scale is None and self.B.shape[1] >= WIDE
         if self._expands:
             self.rounding *= 8
-        self._exact_form = self._fast_form = PROFILES.index(kernel.formula), 0.0, self.scale
+        factors = np.empty(0, dtype) if self.scale is None else self.scale
+        self._exact_form = self._fast_form = PROFILES.index(kernel.formula), 0.0, factors
         if self.scale is None and not self._expands and kernel.smoothness > 1 and self.B.shape[1] > 2:
-            self._fast_form = self._exact_form[0], _EXPANDABLE, None
+            self._fast_form = self._exact_form[0], _EXPANDABLE, factors
             self.rounding *= float(np.clip(np.vecdot(self.B, self.B).max() / 16, 1, _EXPANDABLE / 16))
             # Tiles get factored or stored, so they take the shortcut only where it costs no accuracy.
-            self._exact_form = self._exact_form[0], 16.0 * (dtype == np.float32), None
+            self._exact_form = self._exact_form[0], 16.0 * (dtype == np.float32), factors
 
     def _cancelled(self, kernel: StationaryKernel, X: np.ndarray, dtype: np.dtype) -> float:
         """How large the terms of `x @ matrix` get. They set its rounding, however small their sum is."""
