@@ -5,12 +5,16 @@ import subprocess
 import sys
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from unittest.mock import Mock
 
+import numba
 import numpy as np
 import pytest
 
 import ridgewise
-from ridgewise.engines.compiled import cache_key
+from ridgewise.engines import warm_up
+from ridgewise.engines.compiled import cache_key, misses
+from ridgewise.engines.compiled.building import routine
 
 PACKAGE = Path(ridgewise.__file__).parent
 GAUSSIAN_AT_ONE = """
@@ -45,6 +49,74 @@ def test_nothing_is_cached_once_the_source_has_changed_under_a_running_process(m
     (tmp_path / "upgraded.py").write_text("FAR = 1.0")
     monkeypatch.setattr(cache_key, "inlined_sources", lambda: [tmp_path / "upgraded.py"])
     assert cache_key.cache_key() is None
+
+
+def doubled_and_cache_hits():
+    """What a new process would get."""
+
+    @routine
+    def double(x):
+        return 2 * x
+
+    return double(21), len(double.stats.cache_hits)
+
+
+@pytest.fixture
+def cache_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:600] + bytes([content[600] ^ 1]) + content[601:],
+    ],
+    ids=["empty", "cut", "one bit"],
+)
+def test_a_damaged_cache_is_a_miss_and_is_mended(cache_folder, damage):
+    assert doubled_and_cache_hits() == (42, 0)
+    (file,) = cache_folder.glob("*/*")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [doubled_and_cache_hits() for _ in range(2)] == [(42, 0), (42, 1)]
+
+
+def test_a_cache_file_that_can_be_neither_read_nor_written_is_a_miss(cache_folder):
+    doubled_and_cache_hits()
+    (file,) = cache_folder.glob("*/*")
+    file.unlink()
+    file.mkdir()
+    assert doubled_and_cache_hits() == (42, 0)
+    assert list(cache_folder.glob("*/*")) == [file]
+
+
+@pytest.mark.parametrize(("n_jobs", "cached", "processes"), [(2, False, 1), (1, False, 0), (2, True, 0)])
+def test_only_a_miss_with_a_core_to_spare_starts_another_compiler(
+    cache_folder, monkeypatch, n_jobs, cached, processes
+):
+    monkeypatch.setattr(subprocess, "Popen", popen := Mock())
+    if cached:
+        doubled_and_cache_hits()
+    with warm_up.compiling_ahead(n_jobs):
+        doubled_and_cache_hits()
+    assert popen.call_count == popen.return_value.kill.call_count == processes
+    assert not misses.listeners
+
+
+def test_after_warming_up_a_fit_compiles_nothing():
+    code = """
+import numpy as np, ridgewise.kernels
+from ridgewise.engines.compiled import misses
+misses.listeners.append(print)
+X = np.random.default_rng(0).normal(size=(1500, 3))
+kernel = ridgewise.kernels.Matern(length_scale=[1, 1, 0.01])
+for options in {"solver": "iterative"}, {"approximation": "nystrom"}, {"approximation": "local"}:
+    ridgewise.KernelRidge(0.1, kernel=kernel, **options).fit(X, X[:, 0]).predict(X)
+"""
+    subprocess.run([sys.executable, "-m", warm_up.__name__], check=True)
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == ""
 
 
 def imported_files(source):

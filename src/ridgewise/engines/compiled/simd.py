@@ -7,51 +7,24 @@ The vectors are LLVM's portable ones: 64 bytes become one AVX-512, two AVX2 or f
 import math
 import operator
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from functools import cache
+from types import FunctionType
+from typing import Any, Self
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, njit, types
-from numba.core import cgutils, compiler, config
-from numba.extending import models, overload, register_model
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import models, register_model
 
-from ridgewise.engines.compiled.cache_key import cache_key
+from ridgewise.engines.compiled.building import built_in
 from ridgewise.kernels import profiles
 
 VECTOR_BYTES = 64
 # Numba's annotations keep an intrinsic's first parameter, the typing context, which callers never pass.
 intrinsic: Any = extending.intrinsic
 _CONTRACT = ("contract",)  # allows fused multiply-add, and nothing that reorders sums
-
-
-class _Compiler(compiler.Compiler):
-    """The loops here are vectorised by hand. Trying again would add a quarter to the compile time."""
-
-    def compile_extra(self, function: Any) -> Any:
-        # Numba compiles under a global lock, so no one else's code sees this setting.
-        settings = vars(config)
-        usual, settings["LOOP_VECTORIZE"] = settings["LOOP_VECTORIZE"], 0
-        try:
-            return super().compile_extra(function)
-        finally:
-            settings["LOOP_VECTORIZE"] = usual
-
-
-def routine(function: Callable[..., Any]) -> Any:
-    """Compile an entry point, and cache it on disk where some folder is writable."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "pipeline_class": _Compiler}
-    if key := cache_key():
-        # Numba names its cache files after this, so no other version's machine code is ever opened.
-        function.__qualname__ += f"_{key}"
-        with suppress(RuntimeError):
-            return njit(cache=True, **options)(function)
-    return njit(**options)(function)
-
-
-def step(function: Callable[..., Any]) -> Any:
-    """Compile a part of a routine. It allocates nothing, so it can skip reference counting."""
-    return njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")(function)  # type: ignore[call-overload]
 
 
 class Vector(types.Type):
@@ -148,20 +121,41 @@ def zeros(_: Any, array: Any) -> Any:
     return Vector(array.dtype)(array), lambda *_: Vector(array.dtype).constant(0)
 
 
-def _lanewise(emit: Callable[..., Any]) -> Any:
-    """An intrinsic of two operands, at least one a vector, from `emit(builder, vector, a, b)`."""
+@intrinsic
+def scratch(_: Any, like: Any, shape: Any) -> Any:
+    """An array of zeros that starts on a cache line. `like` is an array of its type, or that type."""
+    array = types.Array(like.dtype, len(shape), "C")
 
-    @intrinsic
-    def operation(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        extents = cgutils.unpack_tuple(builder, arguments[1])
+        sizes = [context.get_constant(types.intp, like.dtype.bitwidth // 8)]
+        for extent in reversed(extents):
+            sizes.insert(0, builder.mul(sizes[0], extent))
+        memory = context.nrt.meminfo_alloc_aligned(builder, sizes[0], VECTOR_BYTES)
+        start = context.nrt.meminfo_data(builder, memory)
+        cgutils.memset(builder, start, sizes[0], 0)
+        made = context.make_array(array)(context, builder)
+        data = builder.bitcast(start, made.data.type)
+        context.populate_array(
+            made, data=data, shape=extents, strides=sizes[1:], itemsize=sizes[-1], meminfo=memory
+        )
+        return made._getvalue()
+
+    return array(like, types.UniTuple(types.intp, len(shape))), emit
+
+
+def _lanewise(function: Any, emit: Callable[..., Any]) -> None:
+    """Define a function of two operands, at least one a vector, by `emit(builder, vector, a, b)`."""
+
+    def typer(a: Any, b: Any) -> Any:
         vector = a if isinstance(a, Vector) else b
+        return vector(a, b) if isinstance(vector, Vector) else None
 
-        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            operands = zip(arguments, signature.args, strict=True)
-            return emit(builder, vector, *(vector.coerce(context, builder, *each) for each in operands))
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, operands = signature.return_type, zip(arguments, signature.args, strict=True)
+        return emit(builder, vector, *(vector.coerce(context, builder, *each) for each in operands))
 
-        return vector(types.unliteral(a), types.unliteral(b)), lower
-
-    return operation
+    built_in(function, typer, lower, (Vector, Vector), (Vector, types.Number), (types.Number, Vector))
 
 
 def _unary(emit: Callable[..., Any], reduces: bool = False) -> Any:
@@ -193,6 +187,7 @@ def _sign(builder: Any, vector: Vector, value: Any) -> Any:
     return builder.select(builder.fcmp_ordered("==", value, zero), zero, unit)
 
 
+@cache
 def _power_of_two_polynomial(degree: int) -> list[float]:
     """Nearly minimax coefficients of 2^x on [-1/2, 1/2], with 2^0 exactly 1."""
     series = np.array([math.log(2) ** power / math.factorial(power) for power in range(1, 21)])
@@ -227,29 +222,73 @@ def _decay(builder: Any, vector: Vector, x: Any, rate: Any) -> Any:
     return value if single else builder.select(builder.fcmp_ordered(">", x, limit), vector.constant(0), value)
 
 
-minimum = _lanewise(_smaller)
+@dataclass(frozen=True)
+class _Traced:
+    """A vector whose arithmetic emits instructions, so that a profile compiles by being run."""
+
+    builder: Any
+    vector: Vector
+    value: Any
+
+    def apply(self, emit: Callable[..., Any], other: "Self | float") -> Self:
+        operand = other.value if isinstance(other, _Traced) else self.vector.constant(other)
+        return type(self)(self.builder, self.vector, emit(self.builder, self.vector, self.value, operand))
+
+    def __add__(self, other: "Self | float") -> Self:
+        return self.apply(_ARITHMETIC[operator.add], other)
+
+    def __mul__(self, other: "Self | float") -> Self:
+        return self.apply(_ARITHMETIC[operator.mul], other)
+
+    def __truediv__(self, other: "Self | float") -> Self:
+        return self.apply(_ARITHMETIC[operator.truediv], other)
+
+    def sqrt(self) -> Self:
+        return type(self)(self.builder, self.vector, self.vector.call(self.builder, "sqrt", self.value))
+
+
+@intrinsic
+def evaluate(_: Any, position: Any, statistic: Any) -> Any:
+    """The value and the slope of `PROFILES[position]`. A function argument would defeat the disk cache."""
+    names = vars(profiles) | {"decay": lambda x, rate: x.apply(_decay, rate)}
+    pair = types.UniTuple(statistic, 2)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        result = cgutils.alloca_once(builder, context.get_value_type(pair))
+        done = builder.append_basic_block()
+        switch = builder.switch(arguments[0], done)
+        for index, profile in enumerate(profiles.PROFILES):
+            case = builder.append_basic_block()
+            switch.add_case(index, case)
+            builder.position_at_end(case)
+            traced = _Traced(builder, statistic, arguments[1])
+            # A bare exponential stops by itself.
+            if profile not in (profiles.gaussian, profiles.exponential):
+                traced = traced.apply(_smaller, profiles.FAR)
+            value, slope = FunctionType(profile.__code__, names)(traced)
+            builder.store(context.make_tuple(builder, pair, [value.value, slope.value]), result)
+            builder.branch(done)
+        builder.position_at_end(done)
+        return builder.load(result)
+
+    return pair(types.intp, statistic), emit
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """The smaller of each pair of lanes."""
+
+
+_ARITHMETIC: dict[Any, Callable[..., Any]] = {
+    operator.add: lambda builder, _, a, b: builder.fadd(a, b, flags=_CONTRACT),
+    operator.sub: lambda builder, _, a, b: builder.fsub(a, b, flags=_CONTRACT),
+    operator.mul: lambda builder, _, a, b: builder.fmul(a, b, flags=_CONTRACT),
+    operator.truediv: lambda builder, _, a, b: builder.fdiv(a, b, flags=_CONTRACT),
+    minimum: _smaller,
+}
+for _function, _emit in _ARITHMETIC.items():
+    _lanewise(_function, _emit)
 total = _fold(lambda builder, _, a, b: builder.fadd(a, b))
 smallest = _fold(_smaller)
 sign = _unary(_sign)
 magnitude = _unary(lambda builder, vector, value: vector.call(builder, "fabs", value))
-
-
-def _define_binary(function: Any, emit: Callable[..., Any]) -> None:
-    apply = _lanewise(emit)
-
-    # Numba wants the signatures of this function and of its lambda to match, annotations included.
-    # The lambdas share a name, so left as calls, routines cached by two processes could swap them.
-    @overload(function, jit_options={"forceinline": True})
-    def _(a, b):  # type: ignore[no-untyped-def]
-        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) or isinstance(b, Vector) else None
-
-
-_define_binary(operator.add, lambda builder, _, a, b: builder.fadd(a, b, flags=_CONTRACT))
-_define_binary(operator.sub, lambda builder, _, a, b: builder.fsub(a, b, flags=_CONTRACT))
-_define_binary(operator.mul, lambda builder, _, a, b: builder.fmul(a, b, flags=_CONTRACT))
-_define_binary(operator.truediv, lambda builder, _, a, b: builder.fdiv(a, b, flags=_CONTRACT))
-_decay_lanes = _lanewise(_decay)
-_sqrt_lanes = _unary(lambda builder, vector, value: vector.call(builder, "sqrt", value))
-# Inlined, so that the rate stays a constant.
-overload(profiles.decay, inline="always")(lambda x, rate: lambda x, rate: _decay_lanes(x, rate))
-overload(profiles.sqrt)(lambda x: lambda x: _sqrt_lanes(x))
+sqrt = _unary(lambda builder, vector, value: vector.call(builder, "sqrt", value))

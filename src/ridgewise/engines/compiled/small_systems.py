@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ridgewise.engines.compiled.simd import lanes, load, routine, step, store, zeros
-from ridgewise.kernels.profiles import sqrt
+from ridgewise.engines.compiled.building import routine, step
+from ridgewise.engines.compiled.simd import lanes, load, scratch, sqrt, store, zeros
 
 
 @step
@@ -52,7 +52,7 @@ def solve(blocks: np.ndarray, shift: np.ndarray, B: np.ndarray) -> None:
     """
     count, order, outputs = B.shape
     size = lanes(B)
-    work = np.empty((order + outputs + 1, order, size), B.dtype)
+    work = scratch(B, (order + outputs + 1, order, size))
     for start in range(0, count, size):
         for k in range(order):
             store(work, ((order + outputs) * order + k) * size, zeros(work))

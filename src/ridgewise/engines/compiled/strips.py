@@ -8,42 +8,26 @@ which `used` columns count, a whole number of vectors. The column points are pac
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from ridgewise.engines.compiled.building import step
 from ridgewise.engines.compiled.simd import (
     LONG,
-    VECTOR_BYTES,
+    evaluate,
     lanes,
     load,
     load_long,
     magnitude,
-    minimum,
     multiply_add,
     sign,
     splat,
-    step,
     store,
     total,
     zeros,
 )
-from ridgewise.kernels.profiles import FAR, PROFILES, exponential, gaussian, matern12, matern32, matern52
+from ridgewise.kernels.profiles import PROFILES, exponential
 
 WIDTH = 256
-
-for _profile in PROFILES:
-    register_jitable(forceinline=True)(_profile)
-# A routine takes its profile as a position in PROFILES: a function argument would defeat the disk cache.
-_GAUSSIAN, _MATERN12, _MATERN32, _MATERN52, _EXPONENTIAL = map(
-    PROFILES.index, (gaussian, matern12, matern32, matern52, exponential)
-)
-
-
-@register_jitable
-def scratch(like: np.ndarray, rows: int) -> np.ndarray:
-    """A (rows, WIDTH) array of zeros that starts on a cache line."""
-    memory = np.zeros(rows * WIDTH + VECTOR_BYTES, like.dtype)
-    skip = (VECTOR_BYTES - np.intp(memory.ctypes.data) % VECTOR_BYTES) // memory.itemsize
-    return memory[skip : skip + rows * WIDTH].reshape((rows, WIDTH))
+_EXPONENTIAL = PROFILES.index(exponential)
 
 
 @step
@@ -109,7 +93,7 @@ def _distances(absolute: bool) -> Any:
                 b = load(panels, j * features + f * size)
                 d0, d1 = splat(A, a0 + f) - b, splat(A, a1 + f) - b
                 d2, d3 = splat(A, a2 + f) - b, splat(A, a3 + f) - b
-                if scale is not None:  # known from its type, so the usual case does not compile this
+                if len(scale):
                     by = splat(scale, f)
                     d0, d1, d2, d3 = d0 * by, d1 * by, d2 * by, d3 * by
                 if absolute:
@@ -119,9 +103,6 @@ def _distances(absolute: bool) -> Any:
                     s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
             _store_column(strip, j, s0, s1, s2, s3)
 
-    # Numba tells closures of one name apart only by a counter of the process. Cached routines from two
-    # processes would then link each other's variant, and silently compute the wrong distance.
-    fill.__qualname__ += f"_{absolute}"
     return step(fill)
 
 
@@ -165,25 +146,11 @@ def distances(form: Any, A: Any, row: int, panels: Any, norms: Any, used: int, s
         _squared(A, row, panels, scale, used, strip)
 
 
-@register_jitable(forceinline=True)
-def _evaluate(profile: int, statistic: Any) -> tuple[Any, Any]:
-    if profile == _GAUSSIAN:
-        return gaussian(statistic)
-    if profile == _EXPONENTIAL:
-        return exponential(statistic)
-    statistic = minimum(statistic, FAR)
-    if profile == _MATERN12:
-        return matern12(statistic)
-    if profile == _MATERN32:
-        return matern32(statistic)
-    return matern52(statistic)
-
-
 @step
 def to_values(profile: int, used: int, strip: Any) -> None:
     for r in range(4):
         for at in range(r * WIDTH, r * WIDTH + used, LONG * lanes(strip)):
-            store(strip, at, _evaluate(profile, load_long(strip, at))[0])
+            store(strip, at, evaluate(profile, load_long(strip, at))[0])
 
 
 @step
@@ -204,7 +171,7 @@ def to_weighted_slopes(profile: int, used: int, strip: Any, weights: Any) -> flo
     weighted = zeros(strip)
     for r in range(4):
         for at in range(r * WIDTH, r * WIDTH + used, lanes(strip)):
-            value, slope = _evaluate(profile, load(strip, at))
+            value, slope = evaluate(profile, load(strip, at))
             weighted = weighted + value * load(weights, at)
             store(strip, at, slope * load(weights, at))
     return total(weighted)

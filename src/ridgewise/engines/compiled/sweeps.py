@@ -6,18 +6,20 @@ All arrays are C-contiguous and of one precision, except for the sums, which are
 import numpy as np
 
 from ridgewise.engines.compiled import strips
-from ridgewise.engines.compiled.simd import lanes, load, routine, splat, store, zeros
-from ridgewise.engines.compiled.strips import WIDTH, scratch
+from ridgewise.engines.compiled.building import routine
+from ridgewise.engines.compiled.simd import lanes, load, scratch, splat, store, zeros
+from ridgewise.engines.compiled.strips import WIDTH
 
 # The profile's position in PROFILES; the squared norm up to which a row's squared distances are expanded
-# into inner products, which takes fewer than WIDE features; and factors for the differences, or none.
-Form = tuple[int, float, np.ndarray | None]
+# into inner products, which takes fewer than WIDE features; and factors for the differences, if any.
+Form = tuple[int, float, np.ndarray]
 
 
 @routine
 def blocks(form: Form, A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
     """`out[i] = K(A[i], B[i])` for a batch of point sets."""
-    profile, panels, norms, strip = form[0], scratch(A, A.shape[2]), scratch(A, 2), scratch(A, 4)
+    profile, panels = form[0], scratch(A, (A.shape[2], WIDTH))
+    norms, strip = scratch(A, (2, WIDTH)), scratch(A, (4, WIDTH))
     for i in range(len(A)):
         rows, columns, block = A[i], B[i], out[i]
         for start in range(0, len(columns), WIDTH):
@@ -31,7 +33,7 @@ def blocks(form: Form, A: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
 @routine
 def apply_profile(profile: int, statistics: np.ndarray) -> None:
     """Turn a matrix of distance statistics into kernel values, in place."""
-    strip = scratch(statistics, 4)
+    strip = scratch(statistics, (4, WIDTH))
     for row in range(0, len(statistics), 4):
         for start in range(0, statistics.shape[1], WIDTH):
             count = min(WIDTH, statistics.shape[1] - start)
@@ -43,7 +45,7 @@ def apply_profile(profile: int, statistics: np.ndarray) -> None:
 @routine
 def weigh_slopes(profile: int, statistics: np.ndarray, W: np.ndarray) -> float:
     """Turn a matrix of distance statistics into `W * slope`, in place, and return `sum(W * K)`."""
-    strip, weights, value = scratch(statistics, 4), scratch(statistics, 4), 0.0
+    strip, weights, value = scratch(statistics, (4, WIDTH)), scratch(statistics, (4, WIDTH)), 0.0
     for row in range(0, len(statistics), 4):
         for start in range(0, statistics.shape[1], WIDTH):
             count = min(WIDTH, statistics.shape[1] - start)
@@ -68,11 +70,12 @@ def product(
 
     U is padded with zero rows to a multiple of four; without columns it skips the second product.
     """
-    profile, panels, norms, strip = form[0], scratch(A, A.shape[1]), scratch(A, 2), scratch(A, 4)
-    vectors, sums = scratch(A, len(V)), scratch(A, U.shape[1])
+    profile, panels = form[0], scratch(A, (A.shape[1], WIDTH))
+    norms, strip = scratch(A, (2, WIDTH)), scratch(A, (4, WIDTH))
+    vectors, sums = scratch(A, (len(V), WIDTH)), scratch(A, (U.shape[1], WIDTH))
     for start in range(0, len(B), WIDTH):
         count, used = strips.pack(B, start, panels, norms)
-        strips.copy_padded(V, np.intp(0), start, count, vectors)
+        strips.copy_padded(V, 0, start, count, vectors)
         strips.clear(sums)
         for row in range(0, len(A), 4):
             strips.distances(form, A, row, panels, norms, used, strip)
@@ -94,15 +97,16 @@ def normal_product(
 ) -> None:
     """`errors += K @ V.T`, then `out += K.T @ (weights * errors)`, keeping four whole rows of K between."""
     count, outputs, features = (len(B) + WIDTH - 1) // WIDTH, len(V), A.shape[1]
-    panels = scratch(A, count * features).reshape((count, features, WIDTH))
-    norms = scratch(A, count * 2).reshape((count, 2, WIDTH))
-    kept = scratch(A, count * 4).reshape((count, 4, WIDTH))
-    vectors = scratch(A, count * outputs).reshape((count, outputs, WIDTH))
-    sums = scratch(A, count * outputs).reshape((count, outputs, WIDTH))
-    filled, used, U = np.zeros(count, np.intp), np.zeros(count, np.intp), np.zeros((4, outputs), A.dtype)
+    panels = scratch(A, (count, features, WIDTH))
+    norms = scratch(A, (count, 2, WIDTH))
+    kept = scratch(A, (count, 4, WIDTH))
+    vectors = scratch(A, (count, outputs, WIDTH))
+    sums = scratch(A, (count, outputs, WIDTH))
+    filled, used = scratch(np.intp, (count,)), scratch(np.intp, (count,))
+    U = scratch(A, (4, outputs))
     for i in range(count):
         filled[i], used[i] = strips.pack(B, i * WIDTH, panels[i], norms[i])
-        strips.copy_padded(V, np.intp(0), i * WIDTH, filled[i], vectors[i])
+        strips.copy_padded(V, 0, i * WIDTH, filled[i], vectors[i])
     for row in range(0, len(A), 4):
         for i in range(count):
             strips.distances(form, A, row, panels[i], norms[i], used[i], kept[i])
@@ -112,7 +116,7 @@ def normal_product(
             for output in range(outputs):
                 U[r, output] = weights[row + r] * errors[row + r, output] if row + r < len(A) else 0
         for i in range(count):
-            strips.reduce_columns(kept[i], used[i], U, np.intp(0), sums[i])
+            strips.reduce_columns(kept[i], used[i], U, 0, sums[i])
             if row % 256 == 252 or row + 4 >= len(A):  # before the sums grow long enough to lose digits
                 strips.flush(sums[i], i * WIDTH, filled[i], out)
                 strips.clear(sums[i])
@@ -158,14 +162,16 @@ def contract(
 
     W is `left @ right`, or `right` itself if `left` has no columns.
     """
-    profile, panels, norms, strip = form[0], scratch(A, A.shape[2]), scratch(A, 2), scratch(A, 4)
-    sums, weights, factors = scratch(A, A.shape[2]), scratch(A, 4), scratch(A, left.shape[2])
+    profile, panels = form[0], scratch(A, (A.shape[2], WIDTH))
+    norms, strip = scratch(A, (2, WIDTH)), scratch(A, (4, WIDTH))
+    sums, weights = scratch(A, (A.shape[2], WIDTH)), scratch(A, (4, WIDTH))
+    factors = scratch(A, (left.shape[2], WIDTH))
     value = 0.0
     for i in range(len(A)):
         rows, columns, own, shared, pulled = A[i], B[i], left[i], right[i], row_pull[i]
         for start in range(0, len(columns), WIDTH):
             count, used = strips.pack(columns, start, panels, norms)
-            strips.copy_padded(shared, np.intp(0), start, count, factors)
+            strips.copy_padded(shared, 0, start, count, factors)
             strips.clear(sums)
             for row in range(0, len(rows), 4):
                 strips.distances(form, rows, row, panels, norms, used, strip)

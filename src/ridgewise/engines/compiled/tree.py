@@ -6,7 +6,8 @@ leaf j holds the points `order[n * j // leaves : n * (j + 1) // leaves]`.
 
 import numpy as np
 
-from ridgewise.engines.compiled.simd import lanes, load, minimum, routine, smallest, splat, step, store
+from ridgewise.engines.compiled.building import routine, step
+from ridgewise.engines.compiled.simd import lanes, load, minimum, scratch, smallest, splat, store
 from ridgewise.engines.compiled.simd import total as sum_lanes
 from ridgewise.engines.compiled.simd import zeros as zero_vector
 
@@ -75,7 +76,7 @@ def _insert(distance: float, index: int, distances: np.ndarray, found: np.ndarra
 @routine
 def select(squared: np.ndarray, before: np.ndarray, out: np.ndarray) -> None:
     """Fill `out[i]` with the columns of the least `squared[i, :before[i]]`."""
-    distances = np.empty(out.shape[1], np.float32)
+    distances = scratch(np.float32, (out.shape[1],))
     for query in range(len(squared)):
         found = out[query]
         for k in range(len(found)):
@@ -101,8 +102,8 @@ def search(
     """
     leaves, features, leaf_size = panels.shape
     size, width = lanes(panels), queries.shape[1]
-    stack, stack_distance = np.empty(64, np.int64), np.empty(64, np.float64)
-    distances, scanned = np.empty(out.shape[1], np.float32), np.empty(2 * size, panels.dtype)
+    stack, stack_distance = scratch(np.int64, (64,)), scratch(np.float64, (64,))
+    distances, scanned = scratch(np.float32, (out.shape[1],)), scratch(panels, (2 * size,))
     for query in range(len(queries)):
         found = out[query]
         for k in range(len(found)):
