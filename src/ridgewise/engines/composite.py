@@ -103,6 +103,14 @@ class SumOperator(_Composite):
     def _metric_weights(self) -> Any:
         return self.kernel.weights
 
+    @property
+    def product_cost(self) -> float:
+        return sum(part.product_cost for part in self.parts)
+
+    def coarsened(self, cut: float) -> Self:
+        total = max(self.kernel.weights.sum(), np.finfo(np.float64).tiny ** 0.5)
+        return self._with_parts([part.coarsened(cut / total) for part in self.parts])
+
     def product(self, V: np.ndarray) -> np.ndarray:
         return self.combine(lambda part: part.product(V))
 
