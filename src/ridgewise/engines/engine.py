@@ -9,6 +9,7 @@ from ridgewise.engines.elementary import ElementaryOperator, LinearOperator
 from ridgewise.engines.levels import LevelOperator
 from ridgewise.engines.operator import KernelOperator
 from ridgewise.engines.resources import Resources
+from ridgewise.engines.short_range import LEAST_COLUMNS, ShortRangeOperator
 from ridgewise.engines.sparse import SparseLinear, SparseOperator, stays_sparse
 from ridgewise.engines.stationary import StationaryOperator
 from ridgewise.kernels import Kernel, Linear, Product, SameLevel, Sum
@@ -45,5 +46,6 @@ class Engine(Resources):
         if isinstance(kernel, SameLevel) and isinstance(X, np.ndarray) and X.shape[1] == 1:
             return LevelOperator(self, kernel, X, dtype)
         if isinstance(kernel, StationaryKernel):
-            return StationaryOperator(self, kernel, X, dtype)
+            many = X.shape[0] >= LEAST_COLUMNS
+            return (ShortRangeOperator if many else StationaryOperator)(self, kernel, X, dtype)
         return (LinearOperator if isinstance(kernel, Linear) else ElementaryOperator)(self, kernel, X, dtype)

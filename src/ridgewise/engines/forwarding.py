@@ -52,6 +52,10 @@ class ForwardingOperator(KernelOperator):
         other = self.inner.astype(dtype)
         return self if other is self.inner else self.around(other)
 
+    def coarsened(self, cut: float) -> KernelOperator:
+        other = self.inner.coarsened(cut)
+        return self if other is self.inner else self.around(other)
+
     def around(self, inner: KernelOperator) -> KernelOperator:
         """What takes this operator's place when `inner` changes. By default the wrapping is dropped."""
         return inner

@@ -67,7 +67,7 @@ class NeighbourSearch:
     def _tree(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         size, features = self.points.shape
         levels = max(0, int(np.ceil(np.log2(size / (64 if features < 6 else 256)))))
-        order = _halved(self.points, levels)
+        order = halved(self.points, levels)
         edges = size * np.arange(2**levels + 1) // 2**levels
         places = edges[:-1, None] + np.arange(_whole_vectors(np.diff(edges).max(), 32))
         members = np.sort(np.where(places < edges[1:, None], order.take(places, mode="clip"), size), axis=1)
@@ -105,10 +105,10 @@ class NeighbourSearch:
 
 def spatial_order(points: np.ndarray) -> np.ndarray:
     """An order in which consecutive points are close, so that work on them reuses the cache."""
-    return _halved(points, int(np.log2(max(len(points) / 16, 1))))
+    return halved(points, int(np.log2(max(len(points) / 16, 1))))
 
 
-def _halved(points: np.ndarray, levels: int) -> np.ndarray:
+def halved(points: np.ndarray, levels: int) -> np.ndarray:
     """The order of the points after halving them, and then each half, `levels` times."""
     from ridgewise.engines.compiled import tree
 

@@ -100,6 +100,10 @@ class KernelOperator(Entries):
         """The same symmetric operator in another working precision, where it has one."""
         return self
 
+    def coarsened(self, cut: float) -> "KernelOperator":
+        """An operator whose products may take entries below `cut` for zero. Its `rounding` ignores that."""
+        return self
+
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         """Differentiate `sum(weights * K)`. An operator that cannot has no parameters."""
         return Gradient.in_parameters(self.shape, partial(self._weighted_sum, weights), {})

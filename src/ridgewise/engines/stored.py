@@ -118,4 +118,7 @@ def stored(operator: KernelOperator, reserve: float) -> KernelOperator:
     rows = size
     if wanted < triangle_bytes(size, operator.dtype):
         rows = max(0, int(np.sqrt(2 * wanted / operator.dtype.itemsize)) // TILE_ROWS - 1) * TILE_ROWS
-    return StoredOperator(operator, rows) if rows > size / 3 else operator
+    # The rest is recomputed entry by entry, without the shortcuts that a whole product may have.
+    share = (rows / size) ** 2
+    pays = rows > size / 3 and share * READ_COST + (1 - share) * operator.cost < operator.product_cost
+    return StoredOperator(operator, rows) if pays else operator

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from ridgewise.engines import KernelOperator
 from ridgewise.engines.stored import stored
 from ridgewise.solvers.conjugate_gradients import conjugate_gradients, correction
 from ridgewise.solvers.fallbacks import Fallbacks
@@ -19,6 +20,15 @@ log = logging.getLogger("ridgewise")
 # Past the first condition number float32 loses more to rounding than it gains in speed. On many rows,
 # where float64 entries can no longer all be stored, its products still pay up to the second.
 _SINGLE_PRECISION_CONDITION, _SINGLE_PRODUCT_CONDITION, _MANY_ROWS = 1e7, 2e8, 20_000
+_COSTLY = 64
+
+
+def for_iterating(system: RidgeSystem, dtype: type) -> KernelOperator:
+    """The operator in `dtype`, free to skip entries of which a whole row makes a tenth of the least noise.
+
+    So the matrix stays positive definite, and what is skipped leaves at most a ninth of a round's residual.
+    """
+    return system.operator.astype(dtype).coarsened(0.1 * system.noise.min() / len(system.noise))
 
 
 @dataclass(frozen=True)
@@ -32,8 +42,9 @@ class FixedPrecisionSolver:
     @classmethod
     def of(cls, system: RidgeSystem, preconditioner: Preconditioner, dtype: type) -> "FixedPrecisionSolver":
         """With products in `dtype`, where the operator has that precision."""
-        operator = system.operator.astype(dtype)
-        if preconditioner.leaves_much:  # then there will be enough products to pay for storing
+        operator = for_iterating(system, dtype)
+        # Storing pays over many products, or over a few if the entries are costly.
+        if preconditioner.leaves_much and (not preconditioner.screens or operator.cost >= _COSTLY):
             operator = stored(operator, preconditioner.size)
         return cls(system, RidgeSystem(operator, system.noise), preconditioner)
 
@@ -68,7 +79,7 @@ def _by_precision(
     rows = len(system.noise)
 
     def precondition_in(dtype: type) -> Preconditioner:
-        return choose_preconditioner(system.operator.astype(dtype), system.noise, 128 * rows * outputs, rng)
+        return choose_preconditioner(for_iterating(system, dtype), system.noise, 128 * rows * outputs, rng)
 
     def wholly_in_float64() -> FixedPrecisionSolver:
         return FixedPrecisionSolver.of(system, precondition_in(np.float64), np.float64)

@@ -10,15 +10,20 @@ from ridgewise.engines.cholesky import Cholesky
 from ridgewise.engines.low_rank import LowRankFactor
 from ridgewise.engines.neighbours import NeighbourSearch
 from ridgewise.engines.operator import READ_COST
+from ridgewise.engines.small_systems import solve_blocks
 from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
 from ridgewise.solvers.vecchia import vecchia_whitener
 
 _NEIGHBOURS = 30
+# How many rows are looked at to choose its form.
+_CENTRES = 48
 # The most that the low-rank factor takes, unless max_memory allows more.
 _DEFAULT_BYTES = 2e9
 # Vecchia suits what a low rank leaves over if that is short-ranged: for a kernel rougher than the
 # first of these, or for points that locally fill fewer dimensions than the second. Elsewhere it hurts.
 _ROUGH, _FEW_DIMENSIONS = 2.0, 5.5
+# Vecchia needs no low rank beside it if four times the neighbours explain less than this share more.
+_SCREENED = 0.025
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class Preconditioner:
     size: float
     # Whether its low rank leaves so much of K that many iterations are to be expected.
     leaves_much: bool
+    # Whether neighbours screen off the other rows so well that a dozen iterations will do all the same.
+    screens: bool
 
 
 def choose_preconditioner(
@@ -70,13 +77,13 @@ def choose_preconditioner(
 
     A randomly pivoted Cholesky factor grows until more rank would cost more than the iterations that it
     saves. What it leaves over gets a Vecchia factor if that is short-ranged and large beside the noise,
-    and otherwise counts as more noise.
+    and otherwise counts as more noise. Where near rows screen off the far ones, Vecchia's stands alone.
     """
     rows = len(noise)
-    points = _short_ranged_points(operator, rng)
-    rank, size = _affordable_rank(operator, points is not None, reserve)
     # The factor's own rounding must not pass for signal. The system itself gets no such floor.
     noise = np.maximum(noise, 30 * np.finfo(operator.dtype).eps * operator.diagonal())
+    points, wanted = outline(operator, noise, rng)
+    rank, size = _affordable_rank(operator, wanted, points is not None, reserve)
     iteration = rows * np.clip(operator.product_cost / READ_COST, 0.03, 1)
 
     def enough(pivots: int) -> float:
@@ -94,20 +101,35 @@ def choose_preconditioner(
         # Counting the average leftover as noise speeds the first iterations; each row's own slows them all.
         rest = SparseInverse(sparse.diags_array(1 / np.sqrt(noise * (1 + excess.mean())), format="csr"))
     inverse = WoodburyInverse.of(partial.factor, rest) if partial.factor.rank else rest
-    return Preconditioner(inverse, operator.dtype, size, leaves_much=bool(excess.mean() > 0.03))
+    return Preconditioner(
+        inverse, operator.dtype, size, leaves_much=bool(excess.mean() > 0.03), screens=not wanted
+    )
 
 
-def _short_ranged_points(operator: KernelOperator, rng: np.random.Generator) -> np.ndarray | None:
-    """The points in the kernel's metric, if a Vecchia factor suits them."""
-    metric = operator.metric()
-    if metric is None or operator.shape[0] <= 4 * _NEIGHBOURS:
-        return None
-    suits = operator.smoothness < _ROUGH or _local_dimension(operator, metric[1], rng) < _FEW_DIMENSIONS
-    return metric[1] if suits else None
+def outline(
+    operator: KernelOperator, noise: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray | None, int]:
+    """The points in the kernel's metric if a Vecchia factor suits them, and the most rank worth building."""
+    rows, metric = operator.shape[0], operator.metric()
+    # These ranks balance the set-up, rows * rank^2, against some dozens of products.
+    smooth_rank = int(min((16 if operator.dtype == np.float32 else 13) * np.sqrt(rows), rows))
+    if metric is None or rows <= 4 * _NEIGHBOURS:
+        return None, smooth_rank
+    points, centres = metric[1], rng.integers(rows, size=_CENTRES)
+    # The nearest point is the centre itself.
+    neighbours = NeighbourSearch(points).nearest(operator.engine, points[centres], 4 * _NEIGHBOURS + 1)[:, 1:]
+    if operator.smoothness >= _ROUGH and _local_dimension(points, centres, neighbours) >= _FEW_DIMENSIONS:
+        return None, smooth_rank
+    # On a device a low rank costs little beside products.
+    if not operator.factor_room and _further_gain(operator, noise, centres, neighbours) < _SCREENED:
+        return points, 0
+    return points, int(6 * np.sqrt(rows * min(operator.product_cost / operator.cost, 1)))
 
 
-def _affordable_rank(operator: KernelOperator, short_ranged: bool, reserve: float) -> tuple[int, float]:
-    """The largest rank worth building, and the bytes that the solve then takes."""
+def _affordable_rank(
+    operator: KernelOperator, rank: int, short_ranged: bool, reserve: float
+) -> tuple[int, float]:
+    """As much of `rank` as there is room for, and the bytes that the solve then takes."""
     engine = operator.engine
     rows = operator.shape[0]
     itemsize = operator.dtype.itemsize
@@ -118,8 +140,6 @@ def _affordable_rank(operator: KernelOperator, short_ranged: bool, reserve: floa
     def size(rank: int) -> float:
         return reserve + per_rank * rank + 24 * rank**2 + for_vecchia
 
-    # This balances the set-up, rows * rank^2, against some dozens of products of rows^2 each.
-    rank = int(min((6 if short_ranged else 16 if itemsize == 4 else 13) * np.sqrt(rows), rows))
     if operator.factor_room:
         rank = min(rank, max(int(operator.factor_room / (8 * rows)), 16))
     elif not np.isfinite(engine.max_memory):
@@ -131,9 +151,28 @@ def _affordable_rank(operator: KernelOperator, short_ranged: bool, reserve: floa
     return rank, size(rank)
 
 
-def _local_dimension(operator: KernelOperator, points: np.ndarray, rng: np.random.Generator) -> float:
+def _local_dimension(points: np.ndarray, centres: np.ndarray, neighbours: np.ndarray) -> float:
     """From how much further a point's 32nd neighbour is than its 8th: by 4 ^ (1 / dimension)."""
-    centres = points[rng.integers(len(points), size=32)]
-    neighbours = NeighbourSearch(points).nearest(operator.engine, centres, 33)
-    near, far = (np.linalg.norm(points[neighbours[:, k]] - centres, axis=1) + 1e-300 for k in (8, 32))
+    near, far = (np.linalg.norm(points[neighbours[:, k]] - points[centres], axis=1) + 1e-300 for k in (7, 31))
     return np.log(4) / (np.median(np.log(far) - np.log(near)) + 1e-9)
+
+
+def _further_gain(
+    operator: KernelOperator, noise: np.ndarray, centres: np.ndarray, neighbours: np.ndarray
+) -> float:
+    """What share of a centre's variance, given its nearest `_NEIGHBOURS`, the other neighbours explain."""
+
+    def gain(centre: int) -> float:
+        near = neighbours[centre : centre + 1]
+        block = operator.local_blocks(centres[centre : centre + 1], near)
+
+        def variance(count: int) -> float:
+            link = block[:, :count, -1:]
+            weights = solve_blocks(block, noise[near[:, :count]], link, compiled=False)
+            return float(block[0, -1, -1] - np.vdot(link, weights))
+
+        given_few, given_all = variance(_NEIGHBOURS), variance(near.shape[1])
+        # A variance that is lost in rounding shows nothing.
+        return abs(1 - given_all / given_few) if given_few > 0 else 1.0
+
+    return float(np.mean([gain(centre) for centre in range(len(centres))]))
