@@ -71,7 +71,7 @@ def _held_out_error(
 ) -> float:
     candidates, chosen = choose_landmarks(inner, kernel, rank, how, method.seed)
     basis = Basis.spanning(inner.engine, kernel, candidates.X[chosen])
-    solver = NystromSolver(inner, basis, len(alpha), method)
+    solver = NystromSolver(inner, basis, len(alpha), method, alpha.min())
     held_out = inner.engine.operator(kernel, sample.X[:cut], basis.landmarks)
     spread, errors = sample.Y.std(axis=0) + 1e-300, sample.Y[:cut].copy()
     for value, outputs in ridges(alpha):

@@ -23,6 +23,8 @@ from ridgewise.solvers.rows import Block, Job, Rows
 
 # The fewest sketch rows per landmark, and the most entries in a sketch that has more.
 _OVERSAMPLING, _SKETCH_ENTRIES = 3, 2e7
+# Up to here, the further float32 passes cost less than sketching and iterating in float64.
+_ROUNDING_OVER_RIDGE = 20
 
 
 def nystrom_bytes(rank: int) -> float:
@@ -82,19 +84,21 @@ def _pull(
     return (block.operator(kernel, landmarks, dtype).normal_product(V, block.weights, targets),)
 
 
-def _sketch(kernel: Kernel, landmarks: Any, size: int, seed: int, block: Block) -> tuple[np.ndarray, ...]:
+def _sketch(
+    kernel: Kernel, landmarks: Any, dtype: type, size: int, seed: int, block: Block
+) -> tuple[np.ndarray, ...]:
     """Each row of `sqrt(W) K` and of `sqrt(W) Y`, with a random sign, added to one random row."""
     rng = np.random.default_rng([seed, block.number])
     signed = np.sqrt(block.weights) * rng.choice([-1.0, 1.0], len(block.weights))
     slots = rng.permutation(-(-len(signed) // size) * size)[: len(signed)] % size
     targets = np.column_stack([np.bincount(slots, signed * y, size) for y in block.Y.T])
-    return block.operator(kernel, landmarks, np.float32).scattered(signed, slots, size), targets
+    return block.operator(kernel, landmarks, dtype).scattered(signed, slots, size), targets
 
 
-def _banded_sketch(rows: Rows, basis: Basis, size: int, seed: int) -> tuple[np.ndarray, ...]:
+def _banded_sketch(rows: Rows, basis: Basis, dtype: type, size: int, seed: int) -> tuple[np.ndarray, ...]:
     """Each block fills only one band of the sketch, so that its result is small however many there are."""
     bands = min(rows.blocks, size // (2 * len(basis)))
-    sketch = partial(_sketch, basis.kernel, basis.landmarks, size // bands, seed)
+    sketch = partial(_sketch, basis.kernel, basis.landmarks, dtype, size // bands, seed)
     parts = rows.sum(partial(_in_band, sketch, bands, rows.blocks))
     return parts if bands == 1 else (np.vstack(parts[0::2]), np.vstack(parts[1::2]))
 
@@ -133,20 +137,38 @@ def solves_directly(rows: Rows, rank: int, cost: float, outputs: int, method: Me
     return rank <= 5 * (cost + 2 * outputs) or rows.count <= 2 * _sketch_size(rows, rank)
 
 
-class NystromSolver:
-    """Holds the Gram matrix of the features, or of a sketch of them, for any alpha."""
+def _working_precision(rows: Rows, basis: Basis, alpha: float) -> type:
+    """float32, unless its rounding, once whitened by nearly dependent landmarks, would outweigh the ridge.
 
-    def __init__(self, rows: Rows, basis: Basis, outputs: int, method: Method) -> None:
+    Then a float32 sketch preconditions badly, and float32 passes stall.
+    """
+    noise = np.random.default_rng(0).standard_normal((len(basis), 8))
+    whitened = basis.whiten(noise) * (float(np.finfo(np.float32).eps) * basis.factor.diagonal()[0] ** 2)
+    # The trace of what rounding adds to the features' Gram matrix.
+    added = rows.total_weight * np.mean(column_norms(whitened) ** 2)
+    return np.float32 if added <= _ROUNDING_OVER_RIDGE * alpha else np.float64
+
+
+class NystromSolver:
+    """Holds the Gram matrix of the features, or of a sketch of them, for any alpha.
+
+    `least_alpha` only chooses the precision in which to get there soonest.
+    """
+
+    def __init__(
+        self, rows: Rows, basis: Basis, outputs: int, method: Method, least_alpha: float = np.inf
+    ) -> None:
         self.rows, self.basis, self.max_iter = rows, basis, method.max_iter or MAX_ITER
         sketch_size = _sketch_size(rows, len(basis))
         cost = rows.engine.operator(basis.kernel, basis.landmarks).cost
         self.direct = solves_directly(rows, len(basis), cost, outputs, method)
+        self.dtype = np.float64 if self.direct else _working_precision(rows, basis, least_alpha)
         # `Phi' W Y` as far as the sketch knows it, which gives the iteration a head start.
         self._sketched: np.ndarray | None = None
         if self.direct or rows.count <= sketch_size:
             (self.gram,) = rows.sum(partial(_exact_gram, basis))
         else:
-            sketch, targets = _banded_sketch(rows, basis, sketch_size, method.seed)
+            sketch, targets = _banded_sketch(rows, basis, self.dtype, sketch_size, method.seed)
             sketch = np.require(sketch, requirements=["C", "W"])
             self.gram, unit = _whitened_gram(basis, rows.engine, sketch), column_norms(targets) + 1e-300
             self._sketched = sketch.T @ (targets / unit).astype(sketch.dtype) * unit
@@ -184,12 +206,12 @@ class NystromSolver:
         residual, used = constant, 0
         if B is None:
             # Iterating ends on a float64 residual, so the first one need not be.
-            single = not self.direct and 1e-15 < threshold.min() <= threshold.max() < 1e9
+            single = self.dtype == np.float32 and 1e-15 < threshold.min() <= threshold.max() < 1e9
             residual = -self.pull(np.float32 if single else np.float64, state, outputs) - alpha * state
         if self.direct:
             state = exact.precondition(residual)
             residual = residual_of(state)
-        for fast in (exact,) if self.direct else (replace(exact, dtype=np.float32), exact):
+        for fast in (exact,) if self.dtype == np.float64 else (replace(exact, dtype=np.float32), exact):
             start, left = (state, residual), self.max_iter - used
             solution = conjugate_gradients(
                 exact, fast, exact.precondition, residual_of, start, threshold, left
