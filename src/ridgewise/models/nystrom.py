@@ -59,7 +59,7 @@ class NystromModel(Model):
         basis = Basis.spanning(rows.engine, kernel, landmarks)
         if len(basis) < max(wanted, count):
             _check_resolved(rows.engine, basis, alpha.min() * rows.count / rows.total_weight)
-        solver = NystromSolver(rows, basis, len(alpha), method)
+        solver = NystromSolver(rows, basis, len(alpha), method, alpha.min())
         coefficients = np.zeros((count, len(alpha)))
         iterations, shortfall = 0, 0.0
         for value, outputs in ridges(alpha):
@@ -119,7 +119,7 @@ class NystromModel(Model):
                 "they were changed, or left behind by saving or copying it. Fit it again."
             )
         basis = Basis.spanning(engine, self.kernel, self.landmarks)
-        solver = NystromSolver(rows, basis, len(outputs), Method())
+        solver = NystromSolver(rows, basis, len(outputs), Method(), alpha)
         validation = engine.operator(self.kernel, X, basis.landmarks)
 
         def solve(B: np.ndarray | None = None) -> np.ndarray:
