@@ -107,6 +107,10 @@ class SumOperator(_Composite):
     def product_cost(self) -> float:
         return sum(part.product_cost for part in self.parts)
 
+    @property
+    def multiplies_quickly(self) -> bool:
+        return all(part.multiplies_quickly for part in self.parts)
+
     def coarsened(self, cut: float) -> Self:
         total = max(self.kernel.weights.sum(), np.finfo(np.float64).tiny ** 0.5)
         return self._with_parts([part.coarsened(cut / total) for part in self.parts])
@@ -124,11 +128,13 @@ class SumOperator(_Composite):
         return multiply
 
     def normal_product(self, V: np.ndarray, weights: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
-        if len(self.parts) > 1:
-            # The parts' own products would evaluate each twice, which seldom beats adding their tiles once.
+        if len(self.parts) == 1:
+            scale = self.kernel.weights.item()
+            return scale * self.parts[0].normal_product(scale * V, weights, Y)
+        if self.on_device or not self.multiplies_quickly:
             return super().normal_product(V, weights, Y)
-        scale = self.kernel.weights.item()
-        return scale * self.parts[0].normal_product(scale * V, weights, Y)
+        errors = self.product(V) if Y is None else self.product(V) - Y
+        return self.transposed().product(weights[:, None] * errors)
 
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         gradients = [part.contract(weights) for part in self.parts]

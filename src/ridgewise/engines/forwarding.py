@@ -30,6 +30,10 @@ class ForwardingOperator(KernelOperator):
         return self.inner.product_cost
 
     @property
+    def multiplies_quickly(self) -> bool:
+        return self.inner.multiplies_quickly
+
+    @property
     def factor_room(self) -> float:
         return self.inner.factor_room
 

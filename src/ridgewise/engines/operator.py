@@ -76,6 +76,11 @@ class KernelOperator(Entries):
         """`cost`, unless a product needs no entries."""
         return self.cost
 
+    @property
+    def multiplies_quickly(self) -> bool:
+        """Whether two products take less time than forming the entries once and reading them."""
+        return self.product_cost <= READ_COST
+
     @abstractmethod
     def diagonal(self) -> np.ndarray:
         """k(x, x) for each row point."""

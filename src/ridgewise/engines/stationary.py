@@ -119,6 +119,10 @@ class StationaryOperator(ElementaryOperator):
     def _sweeps_directly(self) -> bool:
         return not self._expands and self.engine.compiles(self.work)
 
+    @property
+    def multiplies_quickly(self) -> bool:
+        return self._sweeps_directly and self.cost < 2 * PROFILE_COST
+
     def normal_product(self, V: np.ndarray, weights: np.ndarray, Y: np.ndarray | None = None) -> np.ndarray:
         if not self._sweeps_directly:
             return super().normal_product(V, weights, Y)
