@@ -111,7 +111,8 @@ def factors(monkeypatch, no_collector):
     def recorded(*arguments):
         assert all(factor() is None for _, factor in made)
         preconditioner = choose_preconditioner(*arguments)
-        made.append((preconditioner.dtype, weakref.ref(preconditioner.inverse.factor)))
+        inverse = preconditioner.inverse
+        made.append((preconditioner.dtype, weakref.ref(getattr(inverse, "factor", inverse))))
         return preconditioner
 
     monkeypatch.setattr(iterative, "choose_preconditioner", recorded)
@@ -146,7 +147,7 @@ def test_the_direct_solver_takes_over_once_the_preconditioner_is_released(engine
 def test_preconditioners_nearly_invert_the_matrix(engine, kernel, vecchia):
     noise = np.full(len(X), 0.01)
     inverse = choose_preconditioner(engine.operator(kernel, X), noise, 0, np.random.default_rng(0)).inverse
-    assert (inverse.rest.whitener.nnz > len(X)) == vecchia
+    assert (getattr(inverse, "rest", inverse).whitener.nnz > len(X)) == vecchia
     spectrum = np.linalg.eigvals(inverse(gram(kernel, X, X) + np.diag(noise))).real
     assert 0.3 < spectrum.min() <= spectrum.max() < 5
 
