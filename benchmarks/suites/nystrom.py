@@ -8,26 +8,31 @@ from benchmarks.data import Split
 from benchmarks.measure import measure_regressor
 from benchmarks.suite import Case, Contender, Metrics, Suite, Task
 
-LENGTH_SCALE = 3.0
-GAMMA = 0.5 / LENGTH_SCALE**2
-ALPHA = 0.033
+# By table: the training rows, or None for all, then gamma and alpha.
+PROBLEMS = {
+    "beijing_air": (None, 1 / 18, 0.033),
+    "flights": (None, 0.03, 0.05),
+    "srtm_terrain": (300_000, 100.0, 0.05),
+}
 TEST_ROWS = 4_000
 
 
 class Falkon:
     """Its fastest setting on a CPU: float32, the kernel matrix stored, 20 iterations."""
 
-    def __init__(self, rank: int) -> None:
-        self.rank = rank
+    def __init__(self, rank: int, gamma: float, alpha: float) -> None:
+        self.rank, self.gamma, self.alpha = rank, gamma, alpha
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         import falkon
         import torch
 
         options = falkon.FalkonOptions(use_cpu=True, keops_active="no", store_kernel_d_threshold=0)
-        kernel = falkon.kernels.GaussianKernel(LENGTH_SCALE, opt=options)
+        kernel = falkon.kernels.GaussianKernel((2 * self.gamma) ** -0.5, opt=options)
         # Falkon penalises the mean of the squared errors, not their sum.
-        self.model = falkon.Falkon(kernel, ALPHA / len(y), self.rank, maxiter=20, seed=0, options=options)
+        self.model = falkon.Falkon(
+            kernel, self.alpha / len(y), self.rank, maxiter=20, seed=0, options=options
+        )
         self.model.fit(*(torch.as_tensor(part, dtype=torch.float32) for part in (X, y[:, None])))
         return self
 
@@ -42,9 +47,7 @@ def load(task: Task) -> Split:
 
 
 def ridgewise(task: Task) -> Metrics:
-    return ours.measure_fixed(
-        load(task), kernel="rbf", gamma=GAMMA, alpha=ALPHA, approximation="nystrom", **task.case.settings
-    )
+    return ours.measure_fixed(load(task), kernel="rbf", approximation="nystrom", **task.case.settings)
 
 
 def scikit_learn(task: Task) -> Metrics:
@@ -52,25 +55,30 @@ def scikit_learn(task: Task) -> Metrics:
     from sklearn.linear_model import Ridge
     from sklearn.pipeline import make_pipeline
 
+    settings = task.case.settings
+
     def build() -> Any:
-        features = Nystroem(gamma=GAMMA, n_components=task.case.settings["rank"], random_state=0)
-        return make_pipeline(features, Ridge(ALPHA, fit_intercept=False, copy_X=False))
+        features = Nystroem(gamma=settings["gamma"], n_components=settings["rank"], random_state=0)
+        return make_pipeline(features, Ridge(settings["alpha"], fit_intercept=False, copy_X=False))
 
     return measure_regressor(build, load(task))[0]
 
 
 def falkon(task: Task) -> Metrics:
-    return measure_regressor(partial(Falkon, task.case.settings["rank"]), load(task))[0]
+    return measure_regressor(partial(Falkon, **task.case.settings), load(task))[0]
+
+
+def case(table: str, rank: int, peer: str) -> Case:
+    rows, gamma, alpha = PROBLEMS[table]
+    settings = {"rank": rank, "gamma": gamma, "alpha": alpha}
+    return Case(table, rows, f"rank-{rank}", settings, contenders=("ridgewise", peer))
 
 
 SUITE = Suite(
-    description="Nyström models of equal rank on standardised numeric columns: a Gaussian kernel of length "
-    f"scale {LENGTH_SCALE:g}, alpha {ALPHA}, {TEST_ROWS:,} test rows. Falkon runs in its fastest setting: "
-    "float32, the kernel stored, 20 iterations.",
-    cases=[
-        Case("beijing_air", variant=f"rank-{rank}", settings={"rank": rank}, contenders=("ridgewise", peer))
-        for rank, peer in ((2_000, "scikit-learn"), (4_000, "falkon"))
-    ],
+    description="Nyström models of equal rank, kernel and ridge, with a Gaussian kernel on standardised numeric "
+    f"columns, and {TEST_ROWS:,} test rows. Falkon runs in its fastest setting: float32, the kernel stored, "
+    "20 iterations.",
+    cases=[case("beijing_air", 4_000, "falkon"), *(case(table, 2_000, "scikit-learn") for table in PROBLEMS)],
     contenders=[
         Contender("ridgewise", ridgewise),
         Contender("scikit-learn", scikit_learn, requires="sklearn", capped=True),
