@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgewise.kernels import Kernel
 from ridgewise.solvers.exact import Method
-from ridgewise.solvers.nystrom import Basis, NystromSolver, nystrom_bytes
+from ridgewise.solvers.nystrom import Basis, NystromSolver, nystrom_bytes, working_precision
 from ridgewise.solvers.pivoted_cholesky import pivoted_cholesky
 from ridgewise.solvers.problem import ridges
 from ridgewise.solvers.rows import Block, MemoryRows, Rows
@@ -71,7 +71,7 @@ def _held_out_error(
 ) -> float:
     candidates, chosen = choose_landmarks(inner, kernel, rank, how, method.seed)
     basis = Basis.spanning(inner.engine, kernel, candidates.X[chosen])
-    solver = NystromSolver(inner, basis, len(alpha), method, alpha.min())
+    solver = NystromSolver(inner, basis, len(alpha), method, working_precision(inner, basis, alpha.min()))
     held_out = inner.engine.operator(kernel, sample.X[:cut], basis.landmarks)
     spread, errors = sample.Y.std(axis=0) + 1e-300, sample.Y[:cut].copy()
     for value, outputs in ridges(alpha):

@@ -23,8 +23,8 @@ from ridgewise.solvers.rows import Block, Job, Rows
 
 # The fewest sketch rows per landmark, and the most entries in a sketch that has more.
 _OVERSAMPLING, _SKETCH_ENTRIES = 3, 2e7
-# Up to here, the further float32 passes cost less than sketching and iterating in float64.
-_ROUNDING_OVER_RIDGE = 20
+# The rounding of a sketch acts as more ridge on the finest features. This share of alpha is harmless.
+_HARMLESS_ROUNDING = 0.01
 
 
 def nystrom_bytes(rank: int) -> float:
@@ -123,6 +123,13 @@ def _exact_gram(basis: Basis, block: Block) -> tuple[np.ndarray]:
     return (total,)
 
 
+def working_precision(rows: Rows, basis: Basis, alpha: float) -> type:
+    """The precision in which sketches and products resolve every feature that the ridge leaves alive."""
+    pivots = basis.factor.diagonal()
+    rounding = rows.total_weight * (float(np.finfo(np.float32).eps) * pivots[0] ** 2 / pivots.min()) ** 2
+    return np.float32 if rounding <= _HARMLESS_ROUNDING * alpha else np.float64
+
+
 def solves_directly(rows: Rows, rank: int, cost: float, outputs: int, method: Method) -> bool:
     """Whether to form the features' Gram matrix, instead of iterating. `cost` is that of a kernel value.
 
@@ -137,38 +144,27 @@ def solves_directly(rows: Rows, rank: int, cost: float, outputs: int, method: Me
     return rank <= 5 * (cost + 2 * outputs) or rows.count <= 2 * _sketch_size(rows, rank)
 
 
-def _working_precision(rows: Rows, basis: Basis, alpha: float) -> type:
-    """float32, unless its rounding, once whitened by nearly dependent landmarks, would outweigh the ridge.
-
-    Then a float32 sketch preconditions badly, and float32 passes stall.
-    """
-    noise = np.random.default_rng(0).standard_normal((len(basis), 8))
-    whitened = basis.whiten(noise) * (float(np.finfo(np.float32).eps) * basis.factor.diagonal()[0] ** 2)
-    # The trace of what rounding adds to the features' Gram matrix.
-    added = rows.total_weight * np.mean(column_norms(whitened) ** 2)
-    return np.float32 if added <= _ROUNDING_OVER_RIDGE * alpha else np.float64
-
-
 class NystromSolver:
-    """Holds the Gram matrix of the features, or of a sketch of them, for any alpha.
-
-    `least_alpha` only chooses the precision in which to get there soonest.
-    """
+    """Holds the Gram matrix of the features, or of a sketch of them, for any alpha."""
 
     def __init__(
-        self, rows: Rows, basis: Basis, outputs: int, method: Method, least_alpha: float = np.inf
+        self, rows: Rows, basis: Basis, outputs: int, method: Method, dtype: type = np.float32
     ) -> None:
         self.rows, self.basis, self.max_iter = rows, basis, method.max_iter or MAX_ITER
         sketch_size = _sketch_size(rows, len(basis))
         cost = rows.engine.operator(basis.kernel, basis.landmarks).cost
         self.direct = solves_directly(rows, len(basis), cost, outputs, method)
-        self.dtype = np.float64 if self.direct else _working_precision(rows, basis, least_alpha)
+        # Whether to iterate in float32 for as long as that helps.
+        self.single = not self.direct and dtype == np.float32
         # `Phi' W Y` as far as the sketch knows it, which gives the iteration a head start.
         self._sketched: np.ndarray | None = None
+        # How many rows are behind `gram`.
+        self.sketch_rows = rows.count
         if self.direct or rows.count <= sketch_size:
             (self.gram,) = rows.sum(partial(_exact_gram, basis))
         else:
-            sketch, targets = _banded_sketch(rows, basis, self.dtype, sketch_size, method.seed)
+            sketch, targets = _banded_sketch(rows, basis, dtype, sketch_size, method.seed)
+            self.sketch_rows = len(sketch)
             sketch = np.require(sketch, requirements=["C", "W"])
             self.gram, unit = _whitened_gram(basis, rows.engine, sketch), column_norms(targets) + 1e-300
             self._sketched = sketch.T @ (targets / unit).astype(sketch.dtype) * unit
@@ -206,12 +202,12 @@ class NystromSolver:
         residual, used = constant, 0
         if B is None:
             # Iterating ends on a float64 residual, so the first one need not be.
-            single = self.dtype == np.float32 and 1e-15 < threshold.min() <= threshold.max() < 1e9
+            single = self.single and 1e-15 < threshold.min() <= threshold.max() < 1e9
             residual = -self.pull(np.float32 if single else np.float64, state, outputs) - alpha * state
         if self.direct:
             state = exact.precondition(residual)
             residual = residual_of(state)
-        for fast in (exact,) if self.dtype == np.float64 else (replace(exact, dtype=np.float32), exact):
+        for fast in (replace(exact, dtype=np.float32), exact) if self.single else (exact,):
             start, left = (state, residual), self.max_iter - used
             solution = conjugate_gradients(
                 exact, fast, exact.precondition, residual_of, start, threshold, left
