@@ -12,7 +12,7 @@ from ridgewise.models.base import Model, Slope, Transient
 from ridgewise.models.training_rows import TrainingRows
 from ridgewise.solvers.exact import Method
 from ridgewise.solvers.landmarks import choose_landmarks, choose_rank
-from ridgewise.solvers.nystrom import Basis, NystromSolver, nystrom_bytes
+from ridgewise.solvers.nystrom import Basis, NystromSolver, nystrom_bytes, working_precision
 from ridgewise.solvers.problem import ridges
 from ridgewise.tuning.hypergradients import nystrom_hypergradient
 from ridgewise.tuning.tight import TIGHT, checked
@@ -59,7 +59,7 @@ class NystromModel(Model):
         basis = Basis.spanning(rows.engine, kernel, landmarks)
         if len(basis) < max(wanted, count):
             _check_resolved(rows.engine, basis, alpha.min() * rows.count / rows.total_weight)
-        solver = NystromSolver(rows, basis, len(alpha), method, alpha.min())
+        solver = NystromSolver(rows, basis, len(alpha), method, working_precision(rows, basis, alpha.min()))
         coefficients = np.zeros((count, len(alpha)))
         iterations, shortfall = 0, 0.0
         for value, outputs in ridges(alpha):
@@ -119,7 +119,7 @@ class NystromModel(Model):
                 "they were changed, or left behind by saving or copying it. Fit it again."
             )
         basis = Basis.spanning(engine, self.kernel, self.landmarks)
-        solver = NystromSolver(rows, basis, len(outputs), Method(), alpha)
+        solver = NystromSolver(rows, basis, len(outputs), Method(), working_precision(rows, basis, alpha))
         validation = engine.operator(self.kernel, X, basis.landmarks)
 
         def solve(B: np.ndarray | None = None) -> np.ndarray:
