@@ -10,7 +10,6 @@ import pyarrow as pa
 from sklearn.base import is_classifier
 
 import ridgewise
-from ridgewise.engines.warm_up import compiling_ahead
 from ridgewise.tables.batch import Batch
 from ridgewise.tables.categories import find_levels
 
@@ -54,8 +53,7 @@ def fit_file(path: Path, roles: Roles, options: FileOptions, **parameters: Any) 
         y = np.array(labels.to_pylist())[codes]
     else:
         y = target_values(table, schema.targets)
-    with compiling_ahead(model.n_jobs):
-        model.fit(training_batch(table.select(schema.inputs), y, table, schema), None)
+    model.fit(training_batch(table.select(schema.inputs), y, table, schema), None)
     return finished(model, schema, len(table), len(everything))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from ridgewise.auto.sources import WORKING_COPIES
 from ridgewise.engines import Engine
 from ridgewise.engines.memory import format_size
+from ridgewise.engines.warm_up import compiling_ahead
 from ridgewise.extras import require
 
 from .fit import Roles, fit_file
@@ -43,6 +44,11 @@ def fit_anywhere(
     path: Path, roles: Roles, options: FileOptions, address: str | None, **parameters: Any
 ) -> Any:
     """Parquet is streamed if a cluster is to read it, or if fitting it in memory would take too much."""
+    with compiling_ahead(parameters["n_jobs"]):
+        return _fit(path, roles, options, address, **parameters)
+
+
+def _fit(path: Path, roles: Roles, options: FileOptions, address: str | None, **parameters: Any) -> Any:
     path.stat()
     if not (path.is_dir() or is_parquet(path)):
         if address is not None:
