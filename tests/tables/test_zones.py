@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ridgewise.tables.times import read_seconds
+from ridgewise import AutoKernelRidge
 from ridgewise.tables.zones import to_clock, to_instants
 
 # Lord Howe moves by half an hour, and Apia skipped a whole day in 2011.
@@ -43,8 +43,11 @@ def test_zones_need_no_database_in_the_system(monkeypatch):
     zoneinfo.reset_tzpath([])
     zoneinfo.ZoneInfo.clear_cache()
     try:
-        noon = pa.array([datetime(2024, 7, 1, 12, 0, 0, 500_000), None])
-        elapsed, clock = read_seconds(noon, "at", "dates", "Europe/Paris")
+        hours = np.arange(72)
+        in_paris = pa.array(3600 * hours, pa.timestamp("s", "Europe/Paris"))
+        model = AutoKernelRidge().fit(pa.table({"at": in_paris}), np.sin(hours * np.pi / 12))
+        # Clocks there were an hour ahead of UTC.
+        by_clock = model.predict(pa.table({"at": pa.array(3600 * (hours + 1), pa.timestamp("s"))}))
+        np.testing.assert_array_equal(by_clock, model.predict(pa.table({"at": in_paris})))
     finally:
         zoneinfo.reset_tzpath()
-    np.testing.assert_array_equal([elapsed, clock], [[1_719_828_000.5, np.nan], [1_719_835_200.5, np.nan]])
