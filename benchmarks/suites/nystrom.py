@@ -75,7 +75,7 @@ def case(table: str, rank: int, peer: str) -> Case:
 
 
 SUITE = Suite(
-    description="Nyström models of equal rank, kernel and ridge, with a Gaussian kernel on standardised numeric "
+    description="Nyström models of equal rank, Gaussian kernel and ridge, on standardised numeric "
     f"columns, and {TEST_ROWS:,} test rows. Falkon runs in its fastest setting: float32, the kernel stored, "
     "20 iterations.",
     cases=[case("beijing_air", 4_000, "falkon"), *(case(table, 2_000, "scikit-learn") for table in PROBLEMS)],

@@ -37,7 +37,7 @@ class Leaves:
 
     @cached_property
     def points(self) -> np.ndarray:
-        """(leaves, places, features). Spare places repeat a point of their leaf, so its box stays as it is."""
+        """(leaves, places, features). Spare places repeat a point of their leaf, which keeps its box."""
         arranged = self.arrange(self.coordinates)
         return np.where(self._taken[:, :, None], arranged, arranged[:, :1])
 
