@@ -21,25 +21,32 @@ from ridgewise.engines.weights import Weights
 from ridgewise.kernels import Gaussian
 
 _PRECISIONS = ("float64", "float32")
+_POINTS, _COLUMN = np.arange(256.0)[:, None], np.ones((256, 1))
+# So many repeats make even these jobs worth compiling.
+_ENGINE = Engine(n_jobs=1, repeats=10**9)
 
 
-def warm_up(precisions: tuple[str, ...] = _PRECISIONS) -> None:
-    """Run each job once on a few points: first those of every fit, in this order of precisions."""
-    points, column = np.arange(16.0).reshape(8, 2), np.ones((8, 1))
-    # So many repeats make even these jobs worth compiling.
-    with Engine(n_jobs=1, repeats=10**9) as engine:
-        operators = [engine.operator(Gaussian(), points, dtype=precision) for precision in precisions]
-        for operator in operators:
-            operator.block()
-            operator.product(column)
-            operator.contract(Weights(column, column))
-        for precision in precisions:
-            many = np.arange(256, dtype=precision)[:, None]
-            NeighbourSearch(many).nearest(engine, many, 1)
-        solve_blocks(np.ones((1, 1, 1)), np.ones((1, 1)), np.ones((1, 1, 1)), compiled=True)
-        for operator in operators:
-            StoredOperator(operator, len(points)).product(column)
-            operator.cross(points).normal_product(column, column[:, 0])
+def compile_usual(precision: str) -> None:
+    """Run the jobs that nearly every fit has in this precision, once and on a few points."""
+    operator = _ENGINE.operator(Gaussian(), _POINTS, dtype=precision)
+    operator.block()
+    operator.product(_COLUMN)
+    if precision == "float64":
+        NeighbourSearch(_POINTS).nearest(_ENGINE, _POINTS, 1)
+    else:
+        operator.contract(Weights(_COLUMN, _COLUMN))
+
+
+def compile_all() -> None:
+    """Those, and the jobs of the iterative solver, the approximations and hypergradients."""
+    solve_blocks(np.ones((1, 1, 1)), np.ones((1, 1)), np.ones((1, 1, 1)), compiled=True)
+    for precision in _PRECISIONS:
+        compile_usual(precision)
+        operator, points = _ENGINE.operator(Gaussian(), _POINTS, dtype=precision), _POINTS.astype(precision)
+        operator.contract(Weights(_COLUMN, _COLUMN))
+        operator.cross(_POINTS).normal_product(_COLUMN, _COLUMN[:, 0])
+        StoredOperator(operator, len(points)).product(_COLUMN)
+        NeighbourSearch(points).nearest(_ENGINE, points, 1)
 
 
 @contextmanager
@@ -50,10 +57,11 @@ def compiling_ahead(n_jobs: int | None) -> Iterator[None]:
     def start(signature: str) -> None:
         if started or thread_count(n_jobs) < 2:
             return
-        # This process is about to compile the precision that it missed, so the other goes first.
-        precisions = _PRECISIONS if "float32" in signature else _PRECISIONS[::-1]
+        # This process is about to compile the precision that it missed. Compiling more than the other
+        # one's usual routines would only take a core from the fit.
+        other = "float64" if "float32" in signature else "float32"
         # -P keeps modules in the working folder from being imported.
-        command = [sys.executable, "-P", "-m", __name__, *precisions]
+        command = [sys.executable, "-P", "-m", __name__, other]
         silent = subprocess.DEVNULL
         with suppress(OSError):
             started.append(subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent))
@@ -71,4 +79,7 @@ def compiling_ahead(n_jobs: int | None) -> Iterator[None]:
 if __name__ == "__main__":
     # The compiler makes many objects and frees few.
     gc.disable()
-    warm_up(tuple(sys.argv[1:]) or _PRECISIONS)
+    if sys.argv[1:]:
+        compile_usual(sys.argv[1])
+    else:
+        compile_all()
