@@ -30,6 +30,10 @@ class ForwardingOperator(KernelOperator):
         return self.inner.product_cost
 
     @property
+    def multiplies_quickly(self) -> bool:
+        return self.inner.multiplies_quickly
+
+    @property
     def factor_room(self) -> float:
         return self.inner.factor_room
 
@@ -50,6 +54,10 @@ class ForwardingOperator(KernelOperator):
 
     def astype(self, dtype: Any) -> KernelOperator:
         other = self.inner.astype(dtype)
+        return self if other is self.inner else self.around(other)
+
+    def coarsened(self, cut: float) -> KernelOperator:
+        other = self.inner.coarsened(cut)
         return self if other is self.inner else self.around(other)
 
     def around(self, inner: KernelOperator) -> KernelOperator:

@@ -76,6 +76,11 @@ class KernelOperator(Entries):
         """`cost`, unless a product needs no entries."""
         return self.cost
 
+    @property
+    def multiplies_quickly(self) -> bool:
+        """Whether two products take less time than forming the entries once and reading them."""
+        return self.product_cost <= READ_COST
+
     @abstractmethod
     def diagonal(self) -> np.ndarray:
         """k(x, x) for each row point."""
@@ -98,6 +103,10 @@ class KernelOperator(Entries):
 
     def astype(self, dtype: Any) -> "KernelOperator":
         """The same symmetric operator in another working precision, where it has one."""
+        return self
+
+    def coarsened(self, cut: float) -> "KernelOperator":
+        """An operator whose products may take entries below `cut` for zero. Its `rounding` ignores that."""
         return self
 
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
