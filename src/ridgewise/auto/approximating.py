@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ridgewise.auto.roster import Roster
+from ridgewise.auto.plain_members import Shape
 from ridgewise.auto.settings import Settings
 from ridgewise.auto.study import Choice, Predictor
+from ridgewise.auto.workshop import Workshop
 from ridgewise.engines import Engine
 from ridgewise.kernels import Kernel
 from ridgewise.models.solving import solve
@@ -31,23 +32,23 @@ def exact_rows(engine: Engine) -> int:
     return int(min(engine.exact_rows, max(engine.max_memory / _BYTES_PER_EXACT_ROW, _FEWEST_EXACT_ROWS)))
 
 
-def approximate(roster: Roster, settings: Settings, allowed: tuple[str | None, ...]) -> Choice:
+def approximate(workshop: Workshop, settings: Settings, allowed: tuple[str | None, ...]) -> Choice:
     """Tune, and pick the best of the `allowed` approximations."""
-    chooser = _Chooser(roster, settings)
-    if roster.schedule.tunes_kernel or settings.kernel is not None or "nystrom" not in allowed:
+    chooser = _Chooser(workshop, settings)
+    if workshop.schedule.tunes_kernel or settings.kernel is not None or "nystrom" not in allowed:
         return chooser.calibrated(chooser.approximation(allowed))
-    plain = roster.plain_space("plain", "identity")
+    plain = Shape.of(workshop, "plain", "identity").space
     return chooser.calibrated(chooser.nystrom(Choice("plain", plain.kernel, plain.alpha)))
 
 
 class _Chooser:
-    def __init__(self, roster: Roster, settings: Settings) -> None:
-        self.view = roster.view
-        self.given = roster.given
-        self.search = roster.search(roster.view)
+    def __init__(self, workshop: Workshop, settings: Settings) -> None:
+        self.view = workshop.view
+        self.given = workshop.given
+        self.search = workshop.search(workshop.view)
         self.settings = settings
-        self.task = roster.study.task
-        self.plan = roster.study.plan
+        self.task = workshop.study.task
+        self.plan = workshop.study.plan
         self.exact_rows = exact_rows(self.task.engine)
 
     def _choice(self, kernel: Kernel, alpha: float) -> Choice:

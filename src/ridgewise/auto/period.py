@@ -160,7 +160,9 @@ class Period:
         X = self.points
         reaches = fit.intervals.reaches(self.engine, X, mean, level)
         if fit.horizon is not None:
-            reaches *= fit.horizon.growth(self.ahead)
+            # Members that agreed in validation may part ways further on, as a trend and a level do.
+            apart = fit.committee.disagreement(self.engine, X) * (self.ahead > 0)[:, None]
+            reaches = np.hypot(reaches * fit.horizon.growth(self.ahead), ndtri((1 + level) / 2) * apart)
         if self.cells is not None:
             needy = self.cells.needs_donors(self.unknown)[:, None]
             spread = np.where(needy, self._centre[:, 1:].swapaxes(0, 1), reaches)

@@ -13,6 +13,7 @@ from ridgewise.auto.importances import importances
 from ridgewise.auto.plans import make_plans
 from ridgewise.auto.ranges import target_range_of
 from ridgewise.auto.sample import Sample
+from ridgewise.auto.seating import FLEXIBLE
 from ridgewise.auto.settings import Settings
 from ridgewise.auto.sources import MemorySource, RowSource
 from ridgewise.auto.timeline import Timeline
@@ -29,6 +30,7 @@ log = logging.getLogger("ridgewise")
 _FORECAST_ROWS = 16_000
 # One calm period must not narrow a forecast, nor one wild row widen it by more than this.
 _MOST_RAISE = 3.0
+_TUNED_WEIGHT, _TIME_SHARE = 0.75, 0.05
 # With this many equal targets, the next one is the same with about the usual level of an interval.
 _CONSTANT_ROWS = 20
 
@@ -48,7 +50,7 @@ def fit_auto(engine: Engine, source: RowSource, settings: Settings) -> tuple[Aut
     fit, warning = _fit(engine, source, sample, halved, candidates, None)
     log.info("Validating forward in %s", fit.encoding.columns[timeline.axis].name)
     batch = in_order(fit, source.batch, timeline.axis, None if is_exact else _FORECAST_ROWS)
-    later, later_warning = _forecast(engine, batch, halved, fit)
+    later, later_warning = _forecast(engine, batch, halved, fit, timeline.axis)
     return _with_later(fit, later, source, is_exact), warning or later_warning
 
 
@@ -64,9 +66,13 @@ def in_order(fit: AutoFit, batch: Batch, axis: int, most: int | None = None) -> 
 
 
 def _forecast(
-    engine: Engine, batch: Batch, settings: Settings, fit: AutoFit
+    engine: Engine, batch: Batch, settings: Settings, fit: AutoFit, axis: int
 ) -> tuple[AutoFit | None, str | None]:
     settings = replace(settings, cv=None, objective="auto", approximation=None)
+    # Where neither time nor a tuned kernel matters much, another search would only double the fit.
+    tuned = sum(member.weight for member in fit.committee.members if member.name in FLEXIBLE)
+    if settings.effort == "medium" and tuned < _TUNED_WEIGHT and fit.importances[axis] < _TIME_SHARE:
+        settings = replace(settings, effort="low")
     sample = Sample.of(engine, batch, settings)
     if (timeline := Timeline.of(sample)) is None:
         return None, None

@@ -24,9 +24,9 @@ def make_plans(
     """
     validation = sample.validation
     if validation.exchangeable:
-        cover = exact and len(sample) < schedule.cross_fitted_rows
-        count = schedule.small_splits if cover else schedule.splits if exact else 1
-        return Plan.shuffled(len(sample), rng, count, cover)
+        # Only intervals need many calibration rows.
+        wanted = schedule.calibration_rows if exact and sample.targets.classes is None else 0
+        return Plan.shuffled(len(sample), rng, schedule.splits if exact else 1, wanted)
     splits = _splits(sample, rng)
     forward = validation.moments is not None
     units = sample.units

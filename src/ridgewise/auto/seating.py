@@ -22,7 +22,7 @@ from ridgewise.solvers.problem import Problem, RidgeSystem
 from ridgewise.uncertainty.bounds import target_scale
 
 # These differ from split to split, so each split's own is worth a seat.
-_FLEXIBLE = ("tuned", "components")
+FLEXIBLE = ("tuned", "components")
 # A linear part makes a new point's bound grow with its norm, so members are solved more tightly than asked.
 _HEADROOM = 0.4
 _ROUNDING_RIDGE = 2e-16
@@ -59,7 +59,7 @@ def seats_of(sample: Sample, trials: list[Trial], settings: Settings) -> list[Se
         for choice, weight, response in zip(trial.choices, vote.weights, vote.responses, strict=True):
             # The ridge is the noise over the signal, so in a sum of squares it does not grow with the rows.
             alpha = choice.alpha * sample.usual_weight * trial.study.link_unit(choice.link)
-            key = choice.name, choice.link, number if choice.name in _FLEXIBLE else 0
+            key = choice.name, choice.link, number if choice.name in FLEXIBLE else 0
             seat = seats.get(key, Seat(choice, 0.0, alpha, response))
             seats[key] = replace(seat, weight=seat.weight + float(weight) / len(serving))
     return sorted((seat for seat in seats.values() if seat.weight), key=lambda seat: -seat.weight)

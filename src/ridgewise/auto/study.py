@@ -49,6 +49,10 @@ class Choice:
     options: dict[str, Any] = field(default_factory=dict)
 
 
+def _sample(rows: np.ndarray, most: int | None) -> np.ndarray:
+    return rows if most is None else np.random.default_rng(0).permutation(rows)[:most]
+
+
 def linked_targets(link: str, Y: np.ndarray) -> np.ndarray:
     """Targets, or indicators of classes, as the link's likelihood takes them."""
     return Y[:, 1:] if link == "logistic" else Y
@@ -72,6 +76,8 @@ class Study:
     scale: np.ndarray
     # Whether held-out rows are few enough to be predicted from nearly all the others.
     small: bool
+    # Whether they come later in time than the rows that predict them.
+    forward: bool
 
     @classmethod
     def of(cls, engine: Engine, sample: Sample, plan: Plan, small_rows: int) -> Self:
@@ -91,7 +97,15 @@ class Study:
             noise=sample.noise / np.sqrt(sample.usual_weight) / scale if sample.noise else None,
             interpolates=sample.noise == 0,
         )
-        return cls(task, plan, Y, centre, scale, plan.exchangeable and plan.inner_rows <= small_rows)
+        return cls(
+            task,
+            plan,
+            Y,
+            centre,
+            scale,
+            plan.exchangeable and plan.inner_rows <= small_rows,
+            sample.rows.moments is not None,
+        )
 
     def in_units(self, predictions: np.ndarray) -> np.ndarray:
         """From the task's scale to that of the user's targets."""
@@ -184,9 +198,13 @@ class Study:
             calibration += [predict(X[fold.watched])] if len(fold.watched) else []
         return self.calibrated(replace(choice, check=np.vstack(check)), calibration)
 
-    def calibrated(self, choice: Choice, known: list[np.ndarray]) -> Choice:
-        """With predictions for the calibration rows, unless the check rows' model left them `known`."""
+    def calibrated(self, choice: Choice, known: list[np.ndarray], rows: int | None = None) -> Choice:
+        """With predictions for the calibration rows, unless the check rows' model left them `known`.
+
+        Their model has at most this many `rows`.
+        """
         known = known or [
-            self.predictor(choice, fold.inner)(self.task.X[fold.validation]) for fold in self._folds[1]
+            self.predictor(choice, _sample(fold.inner, rows))(self.task.X[fold.validation])
+            for fold in self._folds[1]
         ]
         return replace(choice, calibration=np.vstack(known) if known else None)

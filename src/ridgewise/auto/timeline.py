@@ -7,6 +7,7 @@ import numpy as np
 
 from ridgewise.auto.sample import Sample
 from ridgewise.kernels import Kernel, Laplacian, Linear, Periodic
+from ridgewise.tables.encoding import Encoding
 from ridgewise.tables.times import PERIODS
 
 # With fewer rows or moments than these, none can be held out as later ones.
@@ -16,6 +17,7 @@ _SAME_CLOCK = 0.9
 _MEMORIES = (6.0, 0.3, 0.02)
 # A cycle must repeat this often, and stand this far above its neighbours in the periodogram.
 _FEWEST_CYCLES, _PROMINENCE = 3, 15.0
+_PART_OF_YEAR, _ONE_WAVE = 0.4, 3.0
 _MOST_STEPS, _PADDING = 100_000, 16
 
 
@@ -64,10 +66,15 @@ class Timeline:
             )
         return cls(int(encoding.sources[chosen]), chosen, np.flatnonzero(clocks))
 
-    def kernels(self, t: np.ndarray, y: np.ndarray, has_calendar: bool) -> list[Kernel]:
+    def kernels(self, encoding: Encoding, t: np.ndarray, y: np.ndarray) -> list[Kernel]:
         """Of the encoded time alone: the trend first, then departures from it, then any cycle in y."""
+        column = encoding.columns[self.axis]
         kernels: list[Kernel] = [Linear(), *(Laplacian(length_scale=memory) for memory in _MEMORIES)]
-        if not has_calendar and (period := _period(t, y)):
+        year = PERIODS["year"] / encoding.scaling.scale[self.column]
+        if column.form == "dates" and "year" not in column.cycles and np.ptp(t) > _PART_OF_YEAR * year:
+            # Too short to show the seasons' shape, but one wave is a better guess than a trend.
+            kernels.append(Periodic(period=year, length_scale=_ONE_WAVE))
+        elif column.form is None and (period := _period(t, y)):
             kernels.append(Periodic(period=period))
         return kernels
 

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from ridgewise.auto.approximating import approximate
-from ridgewise.auto.roster import Roster
+from ridgewise.auto.roster import candidates_of
 from ridgewise.auto.sample import Sample
 from ridgewise.auto.settings import Settings
 from ridgewise.auto.study import Choice, Study
 from ridgewise.auto.timeline import Timeline
 from ridgewise.auto.user_kernel import to_encoded
 from ridgewise.auto.voting import Vote
+from ridgewise.auto.workshop import Workshop
 from ridgewise.engines import Engine
 from ridgewise.kernels import Gaussian
 from ridgewise.tuning.refiner import Refiner
@@ -118,30 +119,46 @@ def _run(
     refiner = Refiner(len(sample), deadline, schedule)
     encoding = sample.learned.encoding
     given = None if settings.kernel is None else to_encoded(settings.kernel, encoding)
-    roster = Roster(study, encoding, refiner, _objective(settings, plan), timeline, given)
+    workshop = Workshop(study, encoding, refiner, _objective(settings, plan), timeline, given)
     if not study.task.Y.any():
         choices = [Choice("mean", given or Gaussian(), 1.0)]
     elif candidates == (None,):
-        choices = _exact_members(roster)
+        choices = _exact_members(workshop)
     else:
-        choices = [approximate(roster, settings, candidates)]
+        choices = [approximate(workshop, settings, candidates)]
     return Trial(study, choices, schedule, refiner.history)
 
 
-def _exact_members(roster: Roster) -> list[Choice]:
+def _exact_members(workshop: Workshop) -> list[Choice]:
     """Screen the candidates on few rows, so that only those that add something are solved on many."""
-    study, schedule = roster.study, roster.schedule
-    candidates = list(roster.candidates())
+    study, schedule = workshop.study, workshop.schedule
+    candidates = list(candidates_of(workshop))
     log.info("Weighing the members")
     sketches = [study.sketched(candidate.choice, schedule.judge_rows) for candidate in candidates]
-    weights = np.ones(len(candidates))
+    passed = np.ones(len(candidates), bool)
     if not study.small:
-        weights = Trial(study, sketches, schedule, []).honest_vote.weights
-    return [
-        replace(candidate.complete(), rehearsal=sketch.rehearsal)
-        for candidate, sketch, weight in zip(candidates, sketches, weights, strict=True)
-        if weight
+        passed = Trial(study, sketches, schedule, []).honest_vote.weights > 0
+        # A sketch sees few rows of each level, where mean targets come from all. So it cannot rule out
+        # the first member, whose levels have intercepts.
+        passed[0] |= workshop.encoding.is_code.any()
+
+    def completed(index: int) -> Choice:
+        return replace(
+            candidates[index].finalised(candidates[index].validated()), rehearsal=sketches[index].rehearsal
+        )
+
+    if not study.forward or not len(study.plan.calibration):
+        return [completed(index) for index in range(len(candidates)) if passed[index]]
+    # The check rows share their periods with the rows that tuned, which flatters flexible members. So the
+    # others stay in the final vote, if only as sketches.
+    choices = [
+        completed(index) if passed[index] else study.calibrated(sketch, [], schedule.judge_rows)
+        for index, sketch in enumerate(sketches)
     ]
+    seated = Trial(study, choices, schedule, []).final_vote.weights > 0
+    for index in np.flatnonzero(seated & ~passed).tolist():
+        choices[index] = candidates[index].finalised(choices[index])
+    return choices
 
 
 def _objective(settings: Settings, plan: Plan) -> str:

@@ -15,6 +15,8 @@ from ridgewise.uncertainty.probabilities import Link
 # The Dirichlet prior counts as this much evidence for each member, which few rows cannot outweigh.
 _PRIOR_COUNT = 0.7
 _PERFECT = 1e-24
+# The errors of a few forecasts move together, so however many rows they have, they count as this many.
+_FORWARD_ROWS = 30
 
 # From the committee's predictions to the rows' negative log likelihood, and its gradient in them.
 Misfit = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -55,9 +57,14 @@ class Vote:
         misfit = (
             _squares(task.Y[rows], weights) if task.is_regression else _cross_entropy(study.Y[rows], weights)
         )
+        evidence = min(len(rows), _FORWARD_ROWS) if study.forward else len(rows)
         price = schedule.least_gain * max(1.0, len(task.Y) / schedule.cheap_rows) ** 3
         shares = _pruned(
-            np.array(equal.each(predictions)), misfit, task.is_regression, price, schedule.least_weight
+            np.array(equal.each(predictions)),
+            _tempered(misfit, evidence / len(rows)),
+            evidence if task.is_regression else None,
+            price,
+            schedule.least_weight,
         )
         return cls(shares, responses, offsets)
 
@@ -90,6 +97,14 @@ def _cross_entropy(Y: np.ndarray, weights: np.ndarray) -> Misfit:
     return misfit
 
 
+def _tempered(misfit: Misfit, share: float) -> Misfit:
+    def tempered(predictions: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, slope = misfit(predictions)
+        return share * loss, share * slope
+
+    return tempered
+
+
 def _likeliest(predictions: np.ndarray, misfit: Misfit) -> np.ndarray:
     """The weights that maximise the posterior. `predictions` are (members, rows, outputs)."""
     from scipy.optimize import minimize
@@ -106,9 +121,12 @@ def _likeliest(predictions: np.ndarray, misfit: Misfit) -> np.ndarray:
 
 
 def _pruned(
-    predictions: np.ndarray, misfit: Misfit, is_regression: bool, price: float, least_weight: float
+    predictions: np.ndarray, misfit: Misfit, evidence: int | None, price: float, least_weight: float
 ) -> np.ndarray:
-    """Drop members one at a time, while one is light or is expected to cut the error by under `price`."""
+    """Drop members one at a time, while one is light or is expected to cut the error by under `price`.
+
+    A misfit of squares is the log of the error times the `evidence`. Any other is the error itself.
+    """
     kept, shares = np.arange(len(predictions)), np.zeros(len(predictions))
     while len(kept) > 1:
         own = predictions[kept]
@@ -120,7 +138,7 @@ def _pruned(
             # The curvature alone: the slope along the way is mostly the noise of these rows.
             step = weight / max(1 - weight, 1e-12) * (together - member)
             curvature = np.vdot(misfit(together + 1e-4 * step)[1] - slope, step) / 1e-4
-            gains.append(abs(curvature) / 2 / (own.shape[1] if is_regression else loss + 1e-12))
+            gains.append(abs(curvature) / 2 / (evidence or loss + 1e-12))
         if weights.min() >= least_weight and min(gains) >= price:
             shares[kept] = weights
             return shares

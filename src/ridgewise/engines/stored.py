@@ -71,6 +71,9 @@ class StoredOperator(ForwardingOperator):
     def product_cost(self) -> float:
         return self.cost
 
+    def astype(self, dtype: Any) -> KernelOperator:
+        return self if dtype == self.dtype else self.inner.astype(dtype)
+
     def tile(self, rows: Index, columns: Index) -> np.ndarray:
         if isinstance(rows, slice) and isinstance(columns, slice):
             start, stop, _ = rows.indices(self.shape[0])

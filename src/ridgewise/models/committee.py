@@ -94,6 +94,11 @@ class Committee:
         """In y's units, or as a logit for each class."""
         return self.mean([member.predict(engine, X) for member in self.members])
 
+    def disagreement(self, engine: Engine, X: np.ndarray) -> np.ndarray:
+        """The weighted std of the members' predictions."""
+        each = [member.predict(engine, X) for member in self.members]
+        return np.hypot.reduce((each - self.mean(each)) * np.sqrt(self.weights)[:, None, None])
+
     @property
     def certificate(self) -> np.ndarray:
         """For each output, a bound on predictions' distance from those of exactly solved members."""

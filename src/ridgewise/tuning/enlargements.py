@@ -9,7 +9,6 @@ from ridgewise.engines import Weights
 from ridgewise.kernels import Kernel
 from ridgewise.tuning.given import Given
 from ridgewise.tuning.maps import metric, second_kernel, warp
-from ridgewise.tuning.maps.trend import Trend
 from ridgewise.tuning.objectives import TuningTask
 from ridgewise.tuning.schedule import EnlargementTrial, Schedule
 from ridgewise.tuning.spaces import FAMILIES, RIDGE_AND_SCALE, Space, Tabular
@@ -23,7 +22,6 @@ def starts(
     task: TuningTask,
     rows: np.ndarray,
     kernel: Kernel | None,
-    trend: Trend | None,
     can_check: bool,
     schedule: Schedule,
 ) -> list[Space]:
@@ -33,11 +31,8 @@ def starts(
         one = np.ones((1, 1))
         names = task.engine.operator(kernel, sample[:1]).contract(Weights(one, one)).parameters
         return [Given.around(kernel, list(names))]
-    sample = sample if trend is None else sample[:, : trend.width]
     start = Tabular(family="", sample=sample, blocks={}).with_blocks(ridge=0)
     start = start.with_map(metric.Metric.of(sample), scale=0)
-    if trend is not None:
-        start = start.with_map(trend, trend=0)
     if start.features <= schedule.narrow_features and can_check:
         start = start.with_blocks(axes=np.zeros(start.features))
     return [replace(start, family=family) for family in FAMILIES]

@@ -18,6 +18,7 @@ _SHAPES: tuple[tuple[Kernel, float], ...] = ((Laplacian(), 0.5), (Laplacian(), 4
 _RANKS = 0.5
 _PRIORS = {"weights": Prior(3.0, 2.0), "scale": Prior(0.7, 0.7)}
 _AXES_PRIOR = Prior(0.4, 0.7)
+_START_RIDGE = np.log(10)
 _PAIRS = 500
 _MOST_WARPED = 300
 
@@ -71,7 +72,7 @@ class Plain(Space):
             reach=np.maximum([*reach, norm], 1e-3),
         )
         weights = np.concatenate([np.zeros(1 if linear else 1 + len(_SHAPES)), np.full(len(extras), -1.0)])
-        start = start.with_blocks(ridge=np.log(10), weights=weights)
+        start = start.with_blocks(ridge=_START_RIDGE, weights=weights)
         return start if linear else start.with_blocks(scale=0, axes=np.zeros(start.sources.max() + 1))
 
     @property
@@ -91,6 +92,11 @@ class Plain(Space):
         """The linear part, and its weight."""
         kernel = Projected(kernel=Linear(), matrix=self._scales() / self.reach[-1]).on(self.columns.tolist())
         return float(softmax(self.blocks["weights"])[0]), kernel
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether it is still at its start."""
+        return bool(self.blocks["ridge"] == _START_RIDGE)
 
     def last_weights(self, count: int) -> np.ndarray:
         """The weights of the last few extras."""

@@ -57,9 +57,8 @@ class Schedule:
     links_tuned_kernel: bool = False
     # Each split has a search of its own, and adds its tuned kernels to the committee.
     splits: int = 1
-    # A table of under `cross_fitted_rows` has at least this many, whose calibration rows cover it.
-    small_splits: int = 4
-    cross_fitted_rows: int = 400
+    # A small table of quantities gets more of them, until this many rows calibrate, or all do.
+    calibration_rows: int = 120
     # A member is dropped if its weight is less, or if it is expected to cut the error by less than
     # `least_gain`. Past `cheap_rows` that grows with the cube of the rows, as solves get costly.
     least_weight: float = 0.1
@@ -72,6 +71,8 @@ class Schedule:
     plain_rows: int = 6000
     linear_rows: int = 2000
     plain_budget: Budget = Budget(22, tolerance=1e-4)
+    # From a start that is tuned already, for another link or on more rows.
+    plain_again_budget: Budget = Budget(12, tolerance=2e-4)
 
     # --- Links
     # A member with a link takes its shape from least squares, and then tunes its overall blocks.
@@ -179,7 +180,6 @@ SCHEDULES = {
         DEFAULT,
         links_tuned_kernel=True,
         splits=5,
-        small_splits=5,
         least_weight=0.03,
         least_gain=1e-4,
         cheap_rows=30_000,

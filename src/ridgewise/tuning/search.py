@@ -149,7 +149,9 @@ class Search:
         log.info("Racing kernel families")
         schedule = self.schedule
         sample = self.plan.parts[0].inner[: schedule.sample_rows]
-        candidates = starts(self.task, sample, kernel, trend, self.can_check, schedule)
+        candidates = starts(self.task, sample, kernel, self.can_check, schedule)
+        if trend is not None:
+            candidates = [each.with_map(trend, trend=0) for each in candidates if isinstance(each, Tabular)]
         candidates = [replace(each, interpolates=self.task.interpolates) for each in candidates]
         space = self.certifiable(self.race("race", candidates, self.objective(schedule.race_level)))
         objective = self.objective(schedule.coarse_level)

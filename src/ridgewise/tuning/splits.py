@@ -10,6 +10,8 @@ _MOST_CHECK, MOST_CALIBRATION = 3000, 4000
 _STEADY_CALIBRATION = 1000
 # With fewer rows than this none are set aside, and the model stays at its simplest.
 _FEWEST_ROWS = 20
+# This many plans may share out all rows between them, and still leave each enough to tune on.
+_COVERING_PLANS = 4
 # Once folds hold out this many rows, more folds only add time.
 _ENOUGH_HELD_OUT = 15_000
 # One in this many of the units that a split validates on checks enlargements instead.
@@ -49,16 +51,18 @@ class Plan:
     exchangeable: bool
 
     @classmethod
-    def shuffled(cls, rows: int, rng: np.random.Generator, count: int = 1, cover: bool = False) -> list[Self]:
-        """`count` plans for independent rows. No row calibrates in two; with `cover`, each does in one."""
+    def shuffled(cls, rows: int, rng: np.random.Generator, count: int = 1, wanted: int = 0) -> list[Self]:
+        """At least `count` plans for independent rows, and more until `wanted` rows calibrate, each in one."""
         order = rng.permutation(rows)
         if rows < _FEWEST_ROWS:
             return [cls([Part(order, order[:0], order[:0])], order, order[:0], exchangeable=True)]
         # Small tables spare a larger share, which is cheap: they are tuned again on all rows afterwards.
         share = 0.2 if rows < 500 else 0.15 if rows < 3000 else 0.1
         size = min(max(int(share * rows), min(int(0.15 * rows), _STEADY_CALIBRATION)), MOST_CALIBRATION)
+        count = max(count, min(-(-wanted // size), _COVERING_PLANS))
+        covers = count >= _COVERING_PLANS and rows < 2 * wanted
         plans = []
-        for calibration in np.array_split(order if cover else order[: count * size], count):
+        for calibration in np.array_split(order if covers else order[: count * size], count):
             training = rng.permutation(np.setdiff1d(order, calibration))
             check, inner = np.split(training, [min(int(share * rows), _MOST_CHECK)])
             plans.append(cls([Part(inner, order[:0], check)], training, calibration, exchangeable=True))

@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ridgewise.engines.compiled.simd import intrinsic, routine
+from ridgewise.engines.compiled.building import routine
+from ridgewise.engines.compiled.simd import intrinsic
 
 # A fingerprint's words are a whole number of vectors of this many.
 WORDS = 8

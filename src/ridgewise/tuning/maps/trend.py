@@ -13,27 +13,22 @@ from ridgewise.tuning.spaces import Blocks, FeatureMap, Prior, part_of
 
 @dataclass(frozen=True)
 class Trend(FeatureMap):
-    """A weighted mean of the kernel and a `fixed` one, whose log odds are the block `trend`.
-
-    With a `width`, the kernel sees only that many of the first columns.
-    """
+    """A weighted mean of the kernel and a `fixed` one, whose log odds are the block `trend`."""
 
     order: ClassVar[int] = 30
 
     fixed: Kernel
-    width: int | None = None
 
     @property
     def priors(self) -> dict[str, Prior]:
         return {"trend": Prior(3.0, 2.0)}
 
     def apply(self, kernel: Kernel, blocks: Blocks) -> Kernel:
-        own = kernel if self.width is None else kernel.on(range(self.width))
-        return Sum(kernels=(own, self.fixed), weights=_weights(blocks))
+        return Sum(kernels=(kernel, self.fixed), weights=_weights(blocks))
 
     def pullback(self, kernel: Kernel, blocks: Blocks, gradient: Parameters) -> tuple[Blocks, Parameters]:
         in_trend = _weights(blocks).prod() * np.diff(gradient["weights"])[0]
-        return {"trend": in_trend}, part_of(gradient, "k1" if self.width is None else "k1__kernel")
+        return {"trend": in_trend}, part_of(gradient, "k1")
 
 
 def _weights(blocks: Blocks) -> np.ndarray:
