@@ -39,7 +39,12 @@ def gram(kernel, X, Z):
         case k.SameLevel():
             return (difference == 0).all(axis=2) * 1.0
         case k.Projected():
-            return gram(kernel.kernel, X @ kernel.matrix, Z @ kernel.matrix)
+            matrix = np.diag(kernel.matrix) if kernel.matrix.ndim == 1 else kernel.matrix
+            return gram(kernel.kernel, X @ matrix, Z @ matrix)
+        case k.Encoded():
+            return gram(kernel.kernel, X, Z)
+        case k.Rescaled():
+            return gram(kernel.kernel, *((each - kernel.origin) * kernel.unit for each in (X, Z)))
         case k.Periodic():
             return np.exp(-2 * np.sin(np.pi * difference / kernel.period) ** 2 / kernel.length_scale**2).prod(
                 2
@@ -71,6 +76,66 @@ def dense_predictions(kernel, X, y, X_test, alpha, weights=None):
         for ridge, column in zip(np.broadcast_to(alpha, Y.shape[1]), Y.T, strict=True)
     ]
     return np.column_stack(columns).reshape(len(X_test), *y.shape[1:])
+
+
+def dense_linked(kernel, link, X, Y, X_test, alpha, weights):
+    """Damped Newton on `sum(w loss) + alpha |f|^2 / 2`, in the kernel's eigenvectors. Link-scale results."""
+    from scipy.special import expit, logit, logsumexp, softmax
+
+    mean, total, of_mean = {
+        "log": (np.exp, lambda eta: np.exp(eta).sum(axis=1), np.log),
+        "logistic": (expit, lambda eta: np.logaddexp(0, eta[:, 0]), logit),
+        "softmax": (lambda eta: softmax(eta, axis=1), lambda eta: logsumexp(eta, axis=1), np.log),
+    }[link]
+    values, vectors = np.linalg.eigh(gram(kernel, X, X))
+    features = vectors * np.sqrt(values.clip(0))
+    offset, outputs = of_mean(np.average(Y, axis=0, weights=weights)), Y.shape[1]
+
+    def objective(slopes):
+        eta = offset + features @ slopes
+        return weights @ (total(eta) - (Y * eta).sum(axis=1)) + alpha / 2 * (slopes**2).sum()
+
+    slopes = np.zeros(Y.shape)
+    for _ in range(40):
+        mu = mean(offset + features @ slopes)
+        bend = mu[:, :, None] * (np.eye(outputs) - (link != "log") * mu[:, None]) * weights[:, None, None]
+        hessian = np.einsum("ia,icd,ib->acbd", features, bend, features, optimize=True).reshape(Y.size, -1)
+        gradient = features.T @ (weights[:, None] * (mu - Y)) + alpha * slopes
+        step = np.linalg.solve(hessian + alpha * np.eye(Y.size), gradient.ravel()).reshape(Y.shape)
+        with np.errstate(over="ignore"):
+            while objective(slopes - step) > objective(slopes) + 1e-11 * abs(objective(slopes)):
+                step /= 2
+        slopes = slopes - step
+        if np.abs(step).max() < 1e-13:
+            break
+    coefficients = weights[:, None] * (Y - mean(offset + features @ slopes)) / alpha
+    return offset + gram(kernel, X_test, X) @ coefficients
+
+
+def dense_committee(model, X, Y, X_test):
+    """An Auto model's members, solved densely. X and X_test are encoded, and Y is a matrix."""
+    total = 0.0
+    for member in model.members_:
+        if member.link == "identity":
+            scores = Y.mean(axis=0) + dense_predictions(
+                member.kernel, X, Y - Y.mean(axis=0), X_test, member.alpha
+            )
+        else:
+            targets = Y[:, 1:] if member.link == "logistic" else Y
+            scores = dense_linked(
+                member.kernel, member.link, X, targets, X_test, member.alpha, np.ones(len(X))
+            )
+        total = total + member.weight * member.response(scores)
+    return total
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((a - b) ** 2, axis=0))
+
+
+def coverage(model, X, y, level=0.9):
+    interval = model.predict_interval(X, level)
+    return np.mean((interval[..., 0] <= y) & (y <= interval[..., 1]))
 
 
 def finite_differences(function, value, step=1e-5):

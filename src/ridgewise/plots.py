@@ -61,7 +61,7 @@ def interval_coverage(model: Any, ax: "Axes | None" = None, *, output: int = 0) 
     if held_out.spread is None or len(held_out.actual) < 2:
         raise ValueError("This model has no held-out intervals to plot.")
     ax = _axes(ax, "Interval coverage", "level asked for", "share of rows covered")
-    is_forward = model.fit_.provenance.ordered
+    is_forward = later is not None and np.array_equal(later.rows, held_out.rows)
     _against_diagonal(ax, *_coverage(held_out, output), "later rows" if is_forward else "held-out rows")
     if later is not None and not is_forward and len(later.actual) > 1:
         ax.plot(*_coverage(later, output), "s-", color=_ORANGE, markersize=4, label="later rows")

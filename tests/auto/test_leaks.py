@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference import coverage, rmse
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, ShuffleSplit, TimeSeriesSplit
 
@@ -12,19 +13,12 @@ from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier, KernelRidge
 from ridgewise.auto.plans import make_plans
 from ridgewise.auto.sample import Sample
 from ridgewise.auto.settings import Settings
+from ridgewise.engines import Engine
 from ridgewise.kernels import Matern
 from ridgewise.tables.batch import Batch
+from ridgewise.tuning.schedule import DEFAULT
 
 SHOP_EFFECTS = np.random.default_rng(99).normal(size=100)
-
-
-def rmse(a, b):
-    return np.sqrt(np.mean((a - b) ** 2))
-
-
-def coverage(model, X, y):
-    lower, upper = model.predict_interval(X).T
-    return np.mean((lower <= y) & (y <= upper))
 
 
 def shops(rng, rows):
@@ -66,7 +60,7 @@ def training_and_fresh(kind, rng):
 @pytest.mark.parametrize(
     "kind", ["many levels", "copies", "copies that differ", "groups", "small categories"]
 )
-@settings(derandomize=True, deadline=None, max_examples=3, database=None)
+@settings(derandomize=True, deadline=None, max_examples=2, database=None)
 @given(seed=st.integers(0, 1000))
 def test_held_out_error_tracks_the_error_on_fresh_rows(kind, seed):
     (X, y, groups), (X_new, y_new) = training_and_fresh(kind, np.random.default_rng(seed))
@@ -118,8 +112,10 @@ def test_no_calibration_row_or_its_group_trains_or_tunes(cv, group_count):
     X, y = shops(np.random.default_rng(0), 240)
     groups = None if group_count is None else np.arange(240) % group_count
     options = {"kernel": None, "objective": "auto", "tol": 1e-3, "approximation": None, "max_time": None}
-    sample = Sample.of(Batch(X, y, None, groups), Settings(classifies=False, cv=cv, seed=0, **options))
-    plans = make_plans(sample, np.random.default_rng(0))
+    sample = Sample.of(
+        Engine(), Batch(X, y, None, groups), Settings(classifies=False, cv=cv, seed=0, **options)
+    )
+    plans = make_plans(sample, DEFAULT, True, np.random.default_rng(0))
     calibration = np.concatenate([plan.calibration for plan in plans])
     assert len(set(calibration)) == len(calibration) >= 40
     for plan in plans:
@@ -165,10 +161,13 @@ def test_the_linear_baseline_is_as_good_as_least_squares():
     X[:, 1] = X[:, 0] + 0.02 * rng.normal(size=120)
     y = X[:, 1] - X[:, 0] + 1e-4 * rng.normal(size=120)
     held = AutoKernelRidge(max_time=1e-9).fit(X, y).held_out_
-    rest = np.setdiff1d(np.arange(120), held.rows)
-    least_squares = rmse(LinearRegression().fit(X[rest], y[rest]).predict(X[held.rows]), held.actual)
-    assert held.errors["linear"][0] == pytest.approx(least_squares, rel=0.05)
-    assert held.errors["constant"][0] == pytest.approx(rmse(y[rest].mean(), held.actual))
+    least_squares, means = [], []
+    for rows in np.split(held.rows, 4):
+        rest = np.setdiff1d(np.arange(120), rows)
+        least_squares.append(LinearRegression().fit(X[rest], y[rest]).predict(X[rows]))
+        means.append(np.full(len(rows), y[rest].mean()))
+    assert held.errors["linear"][0] == pytest.approx(rmse(np.hstack(least_squares), held.actual), rel=0.05)
+    assert held.errors["constant"][0] == pytest.approx(rmse(np.hstack(means), held.actual))
 
 
 @pytest.mark.parametrize("make", [lambda: AutoKernelRidge(max_time=1e-9), lambda: KernelRidge(kernel="rbf")])

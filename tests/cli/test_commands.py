@@ -119,7 +119,8 @@ def test_predict_matches_the_library_across_batches(fitted, monkeypatch):
     result = run("predict", fitted.model, fitted.test, "--level", 0.8, "--keep", "id,zone")
     model, table = ridgewise.load(fitted.model), houses(50, 1)
     X = features(table)
-    assert list(result.columns) == ["id", "zone", "prediction", "lower", "upper", "error_bound"]
+    assert list(result.columns) == ["id", "zone", "prediction", "lower", "upper", "error_bound", "novelty"]
+    np.testing.assert_allclose(result.numbers("novelty"), model.novelty(X))
     assert result.columns["zone"] == table["zone"].to_pylist()
     np.testing.assert_allclose(result.numbers("prediction"), model.predict(X), atol=1e-6)
     ends = np.column_stack([result.numbers("lower"), result.numbers("upper")])
@@ -198,7 +199,7 @@ def report_of(model, folder):
 
 def test_report(fitted, tmp_path):
     page, pictures = report_of(fitted.model, tmp_path)
-    assert pictures == 5 and "=&lt;script&gt;" in page
+    assert pictures > 5 and "Effect of size" in page and "=&lt;script&gt;" in page
 
 
 def test_classification(tmp_path):
@@ -210,11 +211,16 @@ def test_classification(tmp_path):
     facts = run("fit", data, "--target", "band", "--drop", "price", "-o", model, "--json").json
     assert (facts["task"], facts["classes"]) == ("classification", ["=High", "low"])
     result = run("predict", model, data)
-    assert list(result.columns) == ["prediction", "probability_=High", "probability_low"]
+    assert list(result.columns) == ["prediction", "probability_=High", "probability_low", "novelty"]
     np.testing.assert_allclose(result.numbers("probability_=High") + result.numbers("probability_low"), 1)
     accuracy = np.mean((np.array(result.columns["prediction"]) == "'=High") == high)
-    assert run("evaluate", model, data, "--json").json["scores"]["band"]["accuracy"] == accuracy > 0.9
-    assert report_of(model, tmp_path)[1] == 4
+    scores = run("evaluate", model, data, "--json").json
+    assert scores["scores"]["band"]["accuracy"] == pytest.approx(accuracy) and accuracy > 0.9
+    assert scores["scores"]["band"]["auc"] > 0.95 and scores["baseline"]["auc"] == 0.5
+    assert scores["by_class"]["low"]["recall"] > 0.85
+    assert facts["held_out"]["log_loss"]["model"] < facts["held_out"]["log_loss"]["constant"]
+    page, pictures = report_of(model, tmp_path)
+    assert pictures > 4 and all(word in page for word in ("Log loss", "AUC", "Recall"))
 
 
 def test_auditing_a_classifier(tmp_path):
@@ -390,3 +396,53 @@ def test_ctrl_c_is_quiet_and_leaves_nothing(tmp_path):
         process.send_signal(signal.SIGINT)
     assert (process.communicate()[1].strip(), process.returncode) == (b"", 130)
     assert os.listdir(tmp_path) == ["pipe"]
+
+
+def test_many_novel_rows_get_one_line_that_names_the_column(fitted, tmp_path):
+    table = houses(50, 1)
+    far = write(table.set_column(1, "size", [table["size"].to_numpy() + 40]), tmp_path / "far.csv")
+    for command in ("predict", "evaluate"):
+        assert (
+            run(command, fitted.model, far).err
+            == "Warning: 50 of 50 rows are unlike the training rows, mostly in size.\n"
+        )
+        assert run(command, fitted.model, fitted.test).err == ""
+
+
+def test_explained_predictions_add_up(fitted):
+    result = run("predict", fitted.model, fitted.test, "--explain")
+    parts = [name for name in result.columns if name.startswith(("share_", "base_value"))]
+    assert "share_size" in parts and list(result.columns)[-1] == "novelty"
+    np.testing.assert_allclose(sum(map(result.numbers, parts)), result.numbers("prediction"), atol=1e-6)
+
+
+def test_update_writes_a_new_model(fitted, tmp_path):
+    facts = run("update", fitted.model, fitted.test, "-o", tmp_path / "new", "--json").json
+    before, after = (len(ridgewise.load(path).model_.X_fit_) for path in (fitted.model, tmp_path / "new"))
+    assert facts["new_rows"] == after - before == 50 and facts["rows"] == after
+    assert run("update", fitted.model, fitted.test, "-o", fitted.model).status == 1
+
+
+def test_the_summary_names_suspects_the_range_and_both_errors(tmp_path):
+    rng = np.random.default_rng(0)
+    sales = 50 + np.arange(200) / 10 + rng.normal(size=200)
+    sales[30] *= 100
+    table = pa.table(
+        {
+            "date": np.datetime64("2020-01-01") + np.arange(200),
+            "sales": pa.array(sales, mask=np.arange(200) < 5),
+        }
+    )
+    options = "--target", "sales", "-o", tmp_path / "model", "--effort", "low"
+    out = run("fit", write(table, tmp_path / "a.csv"), *options, "--target-range", 0, "inf").out
+    for phrase in (
+        "Data row 31.",
+        "goes below 0",
+        "later rows",
+        "last rows by date",
+        "among the training rows",
+    ):
+        assert phrase in out
+    assert (
+        "is for classification" in run("fit", tmp_path / "a.csv", *options, "--class-weight", "balanced").err
+    )

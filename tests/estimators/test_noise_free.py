@@ -62,8 +62,8 @@ def test_a_solve_says_when_only_extrapolation_is_uncertified():
     recipe = Recipe(kernel=Gaussian(length_scale=0.7), alpha=1e-14, center_y=True)
     with Engine() as engine:
         smooth, noisy = (solve(engine, recipe, X, y[:, None], np.ones(45)) for y in (Y, np.cos(99 * Y)))
-    assert smooth.warning and smooth.certified_between_rows
-    assert noisy.warning and not noisy.certified_between_rows
+    assert smooth.warning and smooth.between_rows <= 1e-3
+    assert noisy.warning and noisy.between_rows > 1e-3
 
 
 @pytest.mark.parametrize("alpha", [0, 1e-14, 1e-3])

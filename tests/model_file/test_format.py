@@ -67,13 +67,12 @@ def test_an_auto_model_comes_back_whole_and_holds_its_rows_once(path, cls, appro
     model.save(path)
     loaded = load(path)
     assert vars(loaded).keys() == vars(model).keys() and loaded.get_params() == model.get_params()
-    for method in ("predict", "predict_interval", "predict_proba", "error_bound"):
+    for method in ("predict", "predict_interval", "predict_proba", "error_bound", "novelty"):
         if hasattr(model, method):
             assert_array_equal(getattr(loaded, method)(X + 0.1), getattr(model, method)(X + 0.1))
     assert_equal(vars(loaded.held_out_), vars(model.held_out_))
-    tables = [each for each in load_file(path).values() if each.shape[1:] == (7,)]
-    # A Nyström regressor has landmarks, and rows to judge a point's surroundings by.
-    assert len(tables) == (2 if (cls, approximation) == (AutoKernelRidge, "nystrom") else 1)
+    tables = [each for each in load_file(path).values() if each.shape == X.shape]
+    assert len(tables) == (0 if approximation == "nystrom" and len(model.model_.X_fit_) < len(X) else 1)
 
 
 def test_a_new_file_has_the_usual_permissions(path):

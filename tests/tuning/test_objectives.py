@@ -3,13 +3,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from reference import STATIONARY, dense_predictions, finite_differences, gram, smooth_problem
+from spaces import ROWS, assert_gradient_matches, jittered, largest_space, make_task
 
 from ridgewise import KernelRidge
 from ridgewise.engines import Engine
 from ridgewise.kernels import Matern, Sum
+from ridgewise.tuning.blocks import BlockLikelihood
 from ridgewise.tuning.descent import Curvature, Point, descend
 from ridgewise.tuning.enlargements import ENLARGEMENTS, starts
-from ridgewise.tuning.losses import ClassificationLoss, regression_loss
+from ridgewise.tuning.losses import regression_loss
 from ridgewise.tuning.maps.warp import Warp
 from ridgewise.tuning.objectives import HoldOut, LeaveOneOut, LocalHoldOut, MarginalLikelihood, TuningTask
 from ridgewise.tuning.refiner import Refiner
@@ -18,54 +20,16 @@ from ridgewise.tuning.search import Search
 from ridgewise.tuning.spaces import FAMILIES, FeatureMap, Prior, part_of
 from ridgewise.tuning.splits import Fold, Plan
 
-ROWS = np.arange(60)
 OBJECTIVES = {
     "holdout": lambda task: HoldOut(task, [Fold(ROWS[:40], ROWS[40:])]),
     "kfold": lambda task: HoldOut(task, [Fold(ROWS[:30], ROWS[30:]), Fold(ROWS[30:], ROWS[:30])]),
     "loo": lambda task: LeaveOneOut(task, ROWS),
     "likelihood": lambda task: MarginalLikelihood(task, ROWS),
+    "blocks": lambda task: BlockLikelihood(replace(task, weights=1e4 * task.weights), ROWS, 20),
     "local": lambda task: LocalHoldOut(
         task, ROWS[45:], np.random.default_rng(0).integers(45, size=(15, 8)), 45
     ),
 }
-
-
-def make_task(classes=False, features=3):
-    X, Y, _, _ = smooth_problem(60, features, outputs=3)
-    weights = np.linspace(0.5, 1.5, 60)
-    if not classes:
-        return TuningTask(Engine(), X, Y, weights, regression_loss)
-    indicators = np.eye(3)[Y.argmax(axis=1)]
-    prior = indicators.mean(axis=0)
-    return TuningTask(
-        Engine(), X, indicators - prior, weights, ClassificationLoss(prior), is_regression=False
-    )
-
-
-def jittered(space):
-    rng = np.random.default_rng(0)
-    return space.with_blocks(**{name: b + 0.2 * rng.normal(size=b.shape) for name, b in space.blocks.items()})
-
-
-def largest_space(task, family):
-    space = replace(starts(task, ROWS, None, can_check=True, schedule=DEFAULT)[0], family=family)
-    for enlargement in ENLARGEMENTS:
-        space = space if enlargement.only else enlargement.apply(space, 8000, DEFAULT) or space
-    return jittered(space)
-
-
-def assert_gradient_matches(objective, space):
-    gradient = space.pullback(objective(space.kernel, space.alpha).gradient)
-    rng = np.random.default_rng(1)
-    for name, block in space.blocks.items():
-        direction = rng.normal(size=block.shape)
-
-        def loss(step, name=name, block=block, direction=direction):
-            moved = space.with_blocks(**{name: block + step * direction})
-            return objective(moved.kernel, moved.alpha).loss
-
-        expected = finite_differences(loss, 0.0, 1e-6)
-        assert np.sum(gradient[name] * direction) == pytest.approx(expected, rel=1e-4, abs=1e-7), name
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
@@ -131,8 +95,8 @@ def test_the_schedule_sets_the_evaluations_of_each_stage():
         full_metric=EnlargementTrial((3,)),
     )
     refiner = Refiner(60, np.inf, schedule)
-    plan = Plan.shuffled(60, np.random.default_rng(0))
-    Search(make_task(), plan, refiner, "auto", 1e-3, schedule).coarse(None)
+    plan = Plan.shuffled(60, np.random.default_rng(0))[0]
+    Search(make_task(), plan, refiner, "auto", schedule).coarse(None)
     stages = [record["stage"] for record in refiner.history]
     assert [stages.count(name) for name in ("race: Gaussian", "rank warps", "a full metric")] == [2, 0, 3]
 
@@ -199,7 +163,7 @@ def test_descent_finds_the_bottom_of_a_valley_beside_a_cliff():
 
 @pytest.mark.parametrize("rows", [2, 19, 20, 300, 50_000])
 def test_rows_set_aside_never_tune(rows):
-    plan = Plan.shuffled(rows, np.random.default_rng(0))
+    plan = Plan.shuffled(rows, np.random.default_rng(0))[0]
     aside = np.concatenate([plan.check, plan.calibration])
     assert sorted([*aside, *plan.parts[0].inner]) == list(range(rows))
     for count in (1, 2, 4):

@@ -23,6 +23,7 @@ _BYTES_PER_EXACT_ROW = 4000
 _FEWEST_EXACT_ROWS = 5000
 # Approximations are compared at a looser tolerance than the final one is solved to.
 _TRIAL_TOL = 0.05
+_LOCAL_MARGIN = 0.01
 # An exact model's learning curve is drawn through its losses at these numbers of rows.
 _FEW_ROWS, _MORE_ROWS = 1000, 3000
 
@@ -74,7 +75,10 @@ class _Chooser:
             if "subset" in allowed and self._could_beat(space, candidates):
                 log.info("Trying an exact model of %s rows", f"{self.exact_rows:,}")
                 candidates.append(self._validated(replace(tuned, approximation="subset")))
-        return min(candidates, key=self._loss)
+        # A global model gains more from the rows that were left out of its trial, so it wins a near tie.
+        return min(
+            candidates, key=lambda each: self._loss(each) + _LOCAL_MARGIN * (each.approximation == "local")
+        )
 
     def calibrated(self, choice: Choice) -> Choice:
         """With predictions for the calibration rows, if tuning did not leave them behind."""

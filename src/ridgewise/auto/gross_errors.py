@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from ridgewise.engines import Engine
-from ridgewise.engines.cholesky import Cholesky
 from ridgewise.kernels import Kernel, Laplacian, Linear
+from ridgewise.tuning.leave_one_out import predicted_from_others
 
 _PILOT_ROWS, _PILOT_RIDGE = 600, 0.1
 # A tail cannot be judged on fewer rows, and among more outputs some row is nearly always extreme.
@@ -96,7 +96,9 @@ def _search(
     ordered = np.sort(scaled, axis=0)
     tame = scaled.clip(ordered[most], ordered[-1 - most])
     centre, kernel = tame.mean(axis=0), _pilot_kernel(X)
-    coefficients, predicted = _pilot(engine, kernel, X, tame - centre)
+    coefficients, predicted = predicted_from_others(
+        engine, kernel, X, tame - centre, _PILOT_RIDGE, _PILOT_ROWS
+    )
     residuals = scaled - centre - predicted
     suspects, limits = _beyond_gap(np.abs(residuals), most)
     if not len(suspects) or _have_a_cause(engine, kernel, X, scaled[:, 0] - centre[0], suspects):
@@ -110,17 +112,6 @@ def _pilot_kernel(X: np.ndarray) -> Kernel:
     sample = X[:_PILOT_ROWS]
     distance = np.abs(np.diff(sample, axis=0)).sum(axis=1).mean()
     return Laplacian(length_scale=distance + 1e-3) + 1 / (sample.var(axis=0).sum() + 1e-3) * Linear()
-
-
-def _pilot(engine: Engine, kernel: Kernel, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients of a model of the first rows, and each row's prediction from other rows."""
-    operator, own = engine.operator(kernel, X[:_PILOT_ROWS]), Y[:_PILOT_ROWS]
-    factor = Cholesky(engine, len(own), operator.tile, np.full(len(own), _PILOT_RIDGE))
-    coefficients, root = factor.solve(own), factor.inverse_root()
-    predicted = [own - coefficients / np.vecdot(root, root)[:, None]]
-    if len(X) > len(own):
-        predicted.append(operator.cross(X[len(own) :]).product(coefficients))
-    return coefficients, np.vstack(predicted)
 
 
 def _beyond_gap(sizes: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -144,5 +135,7 @@ def _have_a_cause(engine: Engine, kernel: Kernel, X: np.ndarray, y: np.ndarray, 
     """Whether an unclipped pilot with the suspects among its rows predicts them, as it would a rare kind."""
     shown = suspects[: int(_MOST_SUSPECTS * _PILOT_ROWS)]
     rows = np.concatenate([shown, np.setdiff1d(np.arange(len(y)), suspects)])[:_PILOT_ROWS]
-    predicted = _pilot(engine, kernel, X[rows], y[rows, None])[1][: len(shown), 0]
+    predicted = predicted_from_others(engine, kernel, X[rows], y[rows, None], _PILOT_RIDGE, _PILOT_ROWS)[1][
+        : len(shown), 0
+    ]
     return bool(np.median(predicted / y[shown]) > _EXPLAINED)

@@ -10,7 +10,7 @@ _MOST_ROWS, _FEWEST_ROWS, _WORK = 1000, 10, 1.5e9
 # Mapping a row into the kernels' coordinates costs as much as this many entries.
 _ROW_OVERHEAD = 500
 # Shuffled rows that are predicted together.
-_BATCH_CELLS = 2_000_000
+_BATCH_CELLS = 500_000
 
 
 def importances(trials: list[Trial], sources: np.ndarray, count: int) -> np.ndarray:
@@ -40,7 +40,9 @@ def _rises(trial: Trial, sources: np.ndarray, count: int, most: int) -> np.ndarr
         return -np.vecdot(log_softmax(predicted, axis=2), study.Y[rows]) @ task.weights[rows]
 
     rises, X = np.zeros(count), task.X[rows]
-    for batch in np.array_split(used, min(len(used), len(used) * X.size // _BATCH_CELLS + 1)):
+    for batch in np.array_split(
+        used, min(len(used), len(used) * X.size // int(min(_BATCH_CELLS, task.engine.max_memory / 200)) + 1)
+    ):
         rises[batch] = losses(np.vstack([np.where(sources == source, donors, X) for source in batch]))
     rises[used] -= losses(X)[0]
     return rises

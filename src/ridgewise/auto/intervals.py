@@ -29,6 +29,7 @@ from ridgewise.uncertainty.spread import Spread, Surroundings
 # A model that does not hold the sample's rows keeps this many, to judge a new point's surroundings by.
 ANCHORS = 3000
 _BATCH_CELLS = 100_000
+_PILE_ROWS, _PILE_SHARE = 20, 0.01
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Intervals:
     """Widths are in units of `scale`. They follow the prediction, the `noise` model, and the nearest
     `anchors`, whose targets are in `unit`.
 
+    `support`, (2, outputs), has the ends at which targets pile up, as ratings do, and inf elsewhere.
     Only models of format 1 have `repeat_scores`: the errors to expect at exactly a training point.
     """
 
@@ -45,6 +47,7 @@ class Intervals:
     spread: Spread
     scores: Scores
     scale: np.ndarray
+    support: np.ndarray
     repeat_scores: Scores | None = None
 
     @classmethod
@@ -82,28 +85,40 @@ class Intervals:
         checking = [trial for trial in trials if trial.choices[0].check is not None]
         Y, ridge = sample.of_leaders(sample.rows.Y), float(np.median(whole.alpha) / sample.usual_weight)
         rows, predicted, nearby = gathered(checking or calibrating, calibration=not checking)
+        relative = sum(member.weight for member in committee.members if member.link == "log")
         evidence = len(np.unique(rows)) if checking else 0
-        spread = Spread.fitted(nearby, (Y[rows] - predicted) / scale, ridge, Y.min(axis=0) / scale, evidence)
+        spread = Spread.fitted(
+            nearby, (Y[rows] - predicted) / scale, ridge, Y.min(axis=0) / scale, evidence, relative
+        )
         earlier = conformal_scores(Y[rows] - predicted, spread(nearby) * scale)
         rows, predicted, nearby = gathered(calibrating, calibration=True)
-        spreads = spread(nearby) * scale
+        spreads = np.hypot(
+            spread(nearby) * scale, np.vstack([trial.disagreement(True) for trial in calibrating])
+        )
         scores = conformal_scores(sample.actual[rows] - predicted, spreads)
         ranked = Scores.of(scores, independent_rows(scores, sample.units[rows]))
         if sample.rows.moments is not None:
             # The latest period may have been a calm one, and the next need not be.
             ranked = ranked.at_least(earlier)
-        return cls(anchors, scale, noise, spread, ranked, scale), spreads
+        return cls(anchors, scale, noise, spread, ranked, scale, _support(Y)), spreads
 
-    def reaches(self, engine: Engine, X: np.ndarray, predicted: np.ndarray, level: float) -> np.ndarray:
+    def reaches(
+        self, engine: Engine, X: np.ndarray, predicted: np.ndarray, apart: np.ndarray, level: float
+    ) -> np.ndarray:
         """(2, rows, outputs): how far the interval reaches below and above, in the targets' units."""
-        spreads, seen = self.spreads(engine, X, predicted)
+        spreads, seen = self.spreads(engine, X, predicted, apart)
         reaches = spreads * self.scores.quantile(level)
         if self.repeat_scores is not None:
             reaches[:, seen] = np.minimum(reaches[:, seen], self.repeat_scores.quantile(level) * self.scale)
         return reaches
 
-    def spreads(self, engine: Engine, X: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What a quantile of the scores multiplies, and whether each row is one of the anchors."""
+    def spreads(
+        self, engine: Engine, X: np.ndarray, predicted: np.ndarray, apart: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What a quantile of the scores multiplies, and whether each row is one of the anchors.
+
+        It includes how far `apart` the members are: they may agree near the data, and part ways beyond it.
+        """
         spreads, seen = np.empty((2, *predicted.shape)), np.empty(len(X), bool)
         for rows in np.array_split(np.arange(len(X)), min(len(X), predicted.size // _BATCH_CELLS + 1)):
             near, seen[rows] = _nearby(self.anchors, self.unit, engine, X[rows])
@@ -111,7 +126,13 @@ class Intervals:
             spreads[:, rows] = self.spread(
                 Surroundings(near[:, :1], near[:, 1:], loud, predicted[rows] / self.scale)
             )
-        return spreads * self.scale, seen
+        return np.hypot(spreads * self.scale, apart), seen
+
+
+def _support(Y: np.ndarray) -> np.ndarray:
+    ends = np.array([Y.min(axis=0), Y.max(axis=0)])
+    piled_up = (ends[:, None] == Y).sum(axis=1) >= max(_PILE_ROWS, _PILE_SHARE * len(Y))
+    return np.where(piled_up, ends, [[-np.inf], [np.inf]])
 
 
 def _all_rows(engine: Engine, sample: Sample, committee: Committee) -> tuple[Problem, bool]:

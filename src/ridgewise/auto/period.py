@@ -60,13 +60,15 @@ class Period:
 
     @cached_property
     def _centre(self) -> np.ndarray:
-        """(rows, 3, outputs): the mean, and the donors' disagreement below and above it."""
+        """(rows, 4, outputs): the mean, the donors' disagreement below and above it, and the members'."""
 
         def alone(committee: Committee, X: np.ndarray) -> np.ndarray:
-            return committee.predict(self.engine, X)[:, None] * [[1], [0], [0]]
+            mean, apart = committee.predict_with_disagreement(self.engine, X)
+            return np.stack([mean, 0 * mean, 0 * mean, apart], axis=1)
 
         def together(each: np.ndarray) -> np.ndarray:
-            return np.stack([each[:, :, 0].mean(axis=1), *disagreement(each[:, :, 0])], axis=1)
+            means = each.mean(axis=1)
+            return np.stack([means[:, 0], *disagreement(each[:, :, 0]), means[:, 3]], axis=1)
 
         return self._over_rows(alone, together)
 
@@ -147,8 +149,17 @@ class Period:
 
     def interval(self, level: float) -> np.ndarray:
         """A regressor's lower and upper limits, (rows, 2, outputs)."""
-        below, above = self._reaches(level)
-        return self._within_range(np.stack([self._centre[:, 0] - below, self._centre[:, 0] + above], axis=1))
+        (below, above), mean = self._reaches(level), self._centre[:, 0]
+        lower, upper = mean - below, mean + above
+        if self.fit.intervals is not None and np.isfinite(below).all():
+            # A forecast may leave the range that the targets have kept to so far.
+            low, high = np.where(
+                (self.ahead > 0)[:, None],
+                np.array([-np.inf, np.inf])[:, None, None],
+                self.fit.intervals.support[:, None],
+            )
+            lower, upper = np.maximum(lower, np.minimum(low, mean)), np.minimum(upper, np.maximum(high, mean))
+        return self._within_range(np.stack([lower, upper], axis=1))
 
     def _reaches(self, level: float) -> np.ndarray:
         fit, mean = self.fit, self._centre[:, 0]
@@ -158,14 +169,12 @@ class Period:
         if not np.isfinite(quantile).all():
             return np.full((2, *mean.shape), np.inf)
         X = self.points
-        reaches = fit.intervals.reaches(self.engine, X, mean, level)
+        reaches = fit.intervals.reaches(self.engine, X, mean, self._centre[:, 3], level)
         if fit.horizon is not None:
-            # Members that agreed in validation may part ways further on, as a trend and a level do.
-            apart = fit.committee.disagreement(self.engine, X) * (self.ahead > 0)[:, None]
-            reaches = np.hypot(reaches * fit.horizon.growth(self.ahead), ndtri((1 + level) / 2) * apart)
+            reaches *= fit.horizon.growth(self.ahead)
         if self.cells is not None:
             needy = self.cells.needs_donors(self.unknown)[:, None]
-            spread = np.where(needy, self._centre[:, 1:].swapaxes(0, 1), reaches)
+            spread = np.where(needy, self._centre[:, 1:3].swapaxes(0, 1), reaches)
             reaches = np.hypot(
                 reaches, self.cells.widening(self.unknown, spread, level, quantile / (usual + 1e-300))
             )

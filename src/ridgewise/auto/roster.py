@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ridgewise.auto.plain_members import Shape, plain_members
 from ridgewise.auto.ranges import is_skewed
 from ridgewise.auto.study import Choice
-from ridgewise.auto.tuned_members import searched, tuned_members
+from ridgewise.auto.tuned_members import searched, smooth_member, tuned_members
 from ridgewise.auto.workshop import Candidate, Workshop
 from ridgewise.kernels import Constant
 
@@ -37,6 +37,16 @@ def candidates_of(workshop: Workshop) -> Iterator[Candidate]:
     searches = schedule.tunes_kernel and not (is_tiny and link and not task.is_regression)
     if plain is None or (searches and not workshop.refiner.out_of_time):
         yield from tuned_members(workshop, plain, link)
+    is_narrow = len(workshop.view.chosen) <= schedule.narrow_features and not workshop.timeline
+    if (
+        searches
+        and is_narrow
+        and task.is_regression
+        and workshop.study.small
+        and len(task.Y) <= schedule.smooth_rows
+        and not workshop.refiner.out_of_time
+    ):
+        yield smooth_member(workshop)
 
 
 def _link_for(workshop: Workshop) -> str | None:

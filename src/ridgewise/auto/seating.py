@@ -25,6 +25,8 @@ from ridgewise.uncertainty.bounds import target_scale
 FLEXIBLE = ("tuned", "components")
 # A linear part makes a new point's bound grow with its norm, so members are solved more tightly than asked.
 _HEADROOM = 0.4
+_USUAL_TOL, _RIDGE_GROWTHS = 1e-3, 10.0 ** np.arange(1, 8)
+_PROBES, _HARMLESS_SHARE, _HARMLESS_CHANGE = 200, 0.1, 1e-6
 _ROUNDING_RIDGE = 2e-16
 
 # X, Y and weights.
@@ -39,6 +41,8 @@ class Seat:
     weight: float
     alpha: Any
     response: Response
+    # Its RMSE on the check rows, in stds of the targets.
+    error: float
 
     def recipe(self, settings: Settings) -> Recipe:
         """For least squares."""
@@ -60,9 +64,15 @@ def seats_of(sample: Sample, trials: list[Trial], settings: Settings) -> list[Se
             # The ridge is the noise over the signal, so in a sum of squares it does not grow with the rows.
             alpha = choice.alpha * sample.usual_weight * trial.study.link_unit(choice.link)
             key = choice.name, choice.link, number if choice.name in FLEXIBLE else 0
-            seat = seats.get(key, Seat(choice, 0.0, alpha, response))
+            seat = seats.get(key, Seat(choice, 0.0, alpha, response, _error(trial, choice)))
             seats[key] = replace(seat, weight=seat.weight + float(weight) / len(serving))
     return sorted((seat for seat in seats.values() if seat.weight), key=lambda seat: -seat.weight)
+
+
+def _error(trial: Trial, choice: Choice) -> float:
+    if choice.check is None:
+        return np.inf
+    return float(np.sqrt(np.mean((choice.check - trial.study.task.Y[trial.study.check]) ** 2)))
 
 
 def solve_seat(
@@ -72,12 +82,37 @@ def solve_seat(
     link = seat.choice.link
     if link == "identity":
         recipe = seat.recipe(settings)
-        if settings.noise is not None and not np.any(settings.noise) and len(Y) <= recipe.method.direct_rows:
+        if seat.choice.approximation or len(Y) > recipe.method.direct_rows:
+            return solve(engine, recipe, X, Y, weights)
+        if settings.noise is None:
+            return _certifiable(engine, recipe, (X, Y, weights), seat.error)
+        if not np.any(settings.noise):
             recipe = replace(recipe, alpha=_least_ridge(engine, seat, X, weights))
         return solve(engine, recipe, X, Y, weights)
     return Solved(
         _solve_linked(engine, seat.choice.kernel, seat.alpha, link, (X, Y, weights), settings.tol), None
     )
+
+
+def _certifiable(engine: Engine, recipe: Recipe, arrays: Arrays, error: float) -> Solved:
+    """A direct solve, with its ridge raised if that certifies it and costs little of its held-out `error`.
+
+    That is judged at the default tolerance, so that the user's never changes the model.
+    """
+    X, Y, weights = arrays
+    recipe = replace(recipe, tol=min(recipe.tol, _USUAL_TOL))
+    first = solved = solve(engine, recipe, *arrays)
+    for growth in _RIDGE_GROWTHS:
+        if solved.warning is None or solved.between_rows <= _USUAL_TOL:
+            return solved
+        solved = solve(engine, replace(recipe, alpha=recipe.alpha * growth), *arrays)
+        between = X[:_PROBES] / 2 + np.roll(X, 1, axis=0)[:_PROBES] / 2
+        change = (solved.model.predict(engine, between) - first.model.predict(engine, between)) / (
+            target_scale(Y, weights) + 1e-300
+        )
+        if np.sqrt(np.mean(change**2)) > max(_HARMLESS_SHARE * error, _HARMLESS_CHANGE):
+            break
+    return first
 
 
 def _least_ridge(engine: Engine, seat: Seat, X: np.ndarray, weights: np.ndarray) -> float:
@@ -154,11 +189,13 @@ def shortfall(committee: Committee, solved: list[Solved], scale: np.ndarray | No
     """
     reached = np.max(committee.certificate / (1 if scale is None else scale + 1e-300))
     doubted = [each for each in solved if each.warning]
-    if reached <= tol or (doubted and all(each.certified_between_rows for each in doubted)):
+    if reached <= tol or (doubted and all(each.between_rows <= tol for each in doubted)):
         return None
+    unit, between = " * std(y)" * (scale is not None), max((each.between_rows for each in doubted), default=np.inf)
+    nearer = f" Between the training rows the bound is about {between:.3g}{unit}." * bool(np.isfinite(between))
     return (
-        f"Predictions are certified only to {reached:.3g}{' * std(y)' * (scale is not None)}, not to tol={tol:g}, "
-        "as the problem is ill-conditioned. That is for any point: error_bound(X) gives each prediction's own."
+        f"Predictions are certified only to {reached:.3g}{unit}, not to tol={tol:g}, as the problem is "
+        f"ill-conditioned or nearly free of noise.{nearer} error_bound(X) gives each prediction's own."
     )
 
 

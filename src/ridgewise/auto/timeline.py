@@ -17,7 +17,10 @@ _SAME_CLOCK = 0.9
 _MEMORIES = (6.0, 0.3, 0.02)
 # A cycle must repeat this often, and stand this far above its neighbours in the periodogram.
 _FEWEST_CYCLES, _PROMINENCE = 3, 15.0
-_PART_OF_YEAR, _ONE_WAVE = 0.4, 3.0
+_PART_OF_YEAR = 0.4
+# Length scales of a periodic kernel.
+_ONE_WAVE, _ANY_SHAPE = 3.0, 0.4
+_HARMONICS = 6
 _MOST_STEPS, _PADDING = 100_000, 16
 
 
@@ -75,7 +78,7 @@ class Timeline:
             # Too short to show the seasons' shape, but one wave is a better guess than a trend.
             kernels.append(Periodic(period=year, length_scale=_ONE_WAVE))
         elif column.form is None and (period := _period(t, y)):
-            kernels.append(Periodic(period=period))
+            kernels.append(Periodic(period=period, length_scale=_ANY_SHAPE))
         return kernels
 
 
@@ -107,5 +110,15 @@ def _period(t: np.ndarray, y: np.ndarray) -> float | None:
     if not clear.any():
         return None
     period = _PADDING * steps / np.argmax(power * clear)
-    # Most cycles take a whole number of steps, and a small miss would add up over a forecast.
-    return float(step * (round(period) if abs(round(period) - period) < period**2 / steps / 4 else period))
+    # Most cycles take a whole number of steps, and the peak may be one of their harmonics.
+    multiples = period * np.arange(1, _HARMONICS + 1)
+    is_whole = np.abs(multiples.round() - multiples) < multiples * period / steps / 4
+    whole = multiples.round()[is_whole & (multiples * _FEWEST_CYCLES <= steps)].astype(int)
+    return float(step * min(whole, key=lambda each: _misfit(series, each), default=period))
+
+
+def _misfit(series: np.ndarray, period: int) -> float:
+    """Schwarz's criterion for a mean at each phase."""
+    phases = np.arange(len(series)) % period
+    errors = series - (np.bincount(phases, series) / np.bincount(phases))[phases]
+    return float(len(series) * np.log(errors.var() + 1e-12 * series.var()) + period * np.log(len(series)))

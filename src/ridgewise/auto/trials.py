@@ -20,6 +20,7 @@ from ridgewise.auto.voting import Vote
 from ridgewise.auto.workshop import Workshop
 from ridgewise.engines import Engine
 from ridgewise.kernels import Gaussian
+from ridgewise.models.committee import weighted_std
 from ridgewise.tuning.refiner import Refiner
 from ridgewise.tuning.schedule import Schedule
 from ridgewise.tuning.splits import Plan
@@ -28,6 +29,9 @@ log = logging.getLogger("ridgewise")
 
 # A search repeats its work, so from this many rows, or this much work, even its small jobs are compiled.
 _COMPILED_ROWS, _COMPILED_WORK, _EVALUATIONS = 400, 3e6, 100
+
+# Targets, predictions and slopes, for each member, and the pieces of a link for classes.
+_BYTES_PER_TARGET = 160
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,14 @@ class Trial:
             [choice.rehearsal(X) if weight and choice.rehearsal else blank for choice, weight in pairs]
         )
 
+    def disagreement(self, calibration: bool) -> np.ndarray:
+        """The std of the members' predictions for the calibration or the check rows, in y's units."""
+        vote, predictions = self.honest_vote, self._predictions(calibration)[1]
+        return (
+            weighted_std(np.array(vote.each(predictions)) - vote(predictions), vote.weights)
+            * self.study.scale
+        )
+
     def predicted(self, calibration: bool) -> tuple[np.ndarray, np.ndarray]:
         """The calibration or the check rows, and the committee's predictions in y's units or as logits."""
         rows, predictions = self._predictions(calibration)
@@ -93,6 +105,12 @@ def run_trials(
     timeline: Timeline | None,
 ) -> list[Trial]:
     """Search under each plan in turn. They share `max_time` equally."""
+    rows, outputs = sample.rows.Y.shape
+    engine.require_memory(
+        _BYTES_PER_TARGET * rows * outputs,
+        f"Tuning on {rows:,} rows with {outputs:,} outputs or classes",
+        "Use fewer rows.",
+    )
     searching = copy(engine)
     large = len(sample) >= _COMPILED_ROWS or len(sample) ** 2 * (sample.X.shape[1] + 10) >= _COMPILED_WORK
     searching.repeats = _EVALUATIONS if large else 1
@@ -114,7 +132,7 @@ def _run(
     timeline: Timeline | None,
     deadline: float,
 ) -> Trial:
-    schedule = settings.schedule
+    schedule = settings.schedule.within(engine.max_memory)
     study = Study.of(engine, sample, plan, schedule.small_rows)
     refiner = Refiner(len(sample), deadline, schedule)
     encoding = sample.learned.encoding

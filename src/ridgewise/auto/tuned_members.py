@@ -10,12 +10,16 @@ from ridgewise.auto.study import Choice
 from ridgewise.auto.views import View, principal_view
 from ridgewise.auto.workshop import Candidate, Workshop
 from ridgewise.kernels import Sum
+from ridgewise.tuning.maps.metric import Metric
 from ridgewise.tuning.maps.trend import Trend
+from ridgewise.tuning.objectives import MarginalLikelihood
 from ridgewise.tuning.plain import Plain
 from ridgewise.tuning.spaces import Space, Tabular
 
 # The tuned kernel gets a linear trend if the plain one gives its own this much weight.
 _TREND_WEIGHT = 0.3
+# Where the smooth member starts, in logs: with a far smaller ridge than usual.
+_SMOOTH_RIDGE = -7.0
 
 
 def tuned_members(workshop: Workshop, plain: Shape | None, link: str | None) -> Iterator[Candidate]:
@@ -30,6 +34,31 @@ def tuned_members(workshop: Workshop, plain: Shape | None, link: str | None) -> 
         sample = workshop.study.task.X[workshop.tuning_rows[: workshop.schedule.judge_rows]]
         if (principal := principal_view(workshop.encoding, sample)) is not None:
             yield searched(workshop, "components", principal)[0]
+
+
+def smooth_member(workshop: Workshop) -> Candidate:
+    """The textbook process for a simulator's few runs: a Gaussian kernel with a length scale for each column."""
+    view, search = workshop.view, workshop.search(workshop.view)
+    sample = search.task.X[workshop.tuning_rows]
+    start = Tabular(family="Gaussian", sample=sample, blocks={}, interpolates=search.task.interpolates)
+    start = start.with_map(Metric.of(sample), scale=0, axes=np.zeros(sample.shape[1]), ridge=_SMOOTH_RIDGE)
+
+    def likeliest(space: Tabular, rows: np.ndarray) -> Tabular:
+        objective, floored = MarginalLikelihood(search.task, rows), space.with_floor(search.least_ridge)
+        return workshop.refiner.refine(
+            "smooth", floored, objective, workshop.schedule.fixed_form_budget
+        ).space
+
+    space = likeliest(start, workshop.tuning_rows)
+
+    def finalised(choice: Choice) -> Choice:
+        # Few rows can pass for noise what all of them show to be smooth, so it starts afresh.
+        final = likeliest(start, workshop.all_rows)
+        return workshop.retuned(choice, view.kernel(final.kernel), final.alpha)
+
+    return replace(
+        workshop.ready(workshop.choice("smooth", view.kernel(space.kernel), space.alpha)), finalised=finalised
+    )
 
 
 def _beside(workshop: Workshop, plain: Plain) -> tuple[View, Trend | None]:

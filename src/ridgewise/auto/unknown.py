@@ -48,7 +48,7 @@ class UnknownCells:
         self.engine = engine
         self.encoding = encoding
         self.committee = committee
-        self.pool = X[:: len(X) // _POOL_ROWS + 1]
+        self.pool = X[np.random.default_rng(0).permutation(len(X))[:_POOL_ROWS]]
         self.witnesses = witnesses
         self.by_target = np.array([column.by_target for column in encoding.columns])
         self._blanked: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -76,7 +76,9 @@ class UnknownCells:
             out = np.empty((len(rows), DONORS, X.shape[1]))
             for code, pattern in enumerate(patterns):
                 own = codes == code
-                out[own] = self._donors.filled(self.engine, X[rows[own]], pattern[self.encoding.sources])
+                out[own] = self._donors.filled(
+                    self.engine, X[rows[own]], pattern[self.encoding.sources], pattern.sum() == 1
+                )
             yield rows, out.reshape(-1, X.shape[1])
 
     def _without(self, column: int) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +91,7 @@ class UnknownCells:
         if self.by_target[column]:
             stand_ins = np.where(own, encoding.is_code * len(encoding.columns[column].levels), X)[:, None]
         else:
-            stand_ins = self._donors.filled(self.engine, X, own)
+            stand_ins = self._donors.filled(self.engine, X, own, bends=True)
         each = self.committee.predict(self.engine, stand_ins.reshape(-1, X.shape[1]))
         each = each.reshape(len(X), stand_ins.shape[1], -1)
         whole, blanked = self.committee.predict(self.engine, X), each.mean(axis=1)
@@ -114,7 +116,7 @@ class UnknownCells:
         witnesses = self.witnesses
         if witnesses is None or witnesses.reaches is None:
             return of_donors
-        reaches = witnesses.reaches * beyond_90
+        reaches, most = witnesses.reaches * beyond_90, np.zeros(spread.shape[1:])
         for column in np.flatnonzero(unknown.any(axis=0)).tolist():
             predicted, theirs = self._without(column)
             errors = np.array([predicted - witnesses.actual, witnesses.actual - predicted])
@@ -130,7 +132,12 @@ class UnknownCells:
             if self.by_target[column]:
                 of_levels[:, rows] = np.hypot(of_levels[:, rows], extra)
             else:
-                of_donors[:, rows] = np.maximum(of_donors[:, rows], extra)
+                # With several gaps, the one that matters most shapes the errors.
+                leads = (theirs.mean(axis=(0, 1)) > most[rows])[None]
+                of_donors[:, rows] = np.where(
+                    leads, np.maximum(extra, normal * spread[:, rows]), of_donors[:, rows]
+                )
+                most[rows] = np.maximum(most[rows], theirs.mean(axis=(0, 1)))
         return np.hypot(of_donors, of_levels)
 
     def temperatures(self, unknown: np.ndarray) -> np.ndarray:

@@ -32,6 +32,8 @@ from ridgewise.uncertainty.intervals import conformal_scores, independent_rows
 # The prior variance of a new level's effect, as a share of the targets' or, under a link, the kernel's.
 _NEW_LEVEL_SHARE = 0.25
 _SCREENED_ROWS = 5000
+# A model holds its targets less their mean, which rounds them.
+_ROUNDING = 1e-9
 
 
 def updated(engine: Engine, fit: AutoFit, batch: Batch, tol: float) -> tuple[AutoFit, str | None]:
@@ -144,8 +146,11 @@ def _refreshed(
     rows = np.flatnonzero(served & ~before.unknown.any(axis=1) & ~sent_before)
     if not len(rows):
         return intervals
-    predicted, horizon = before.fit.committee.predict(before.engine, before.X[rows]), before.fit.horizon
-    spreads = intervals.spreads(before.engine, before.X[rows], predicted)[0]
+    predicted, apart = before.fit.committee.predict_with_disagreement(before.engine, before.X[rows])
+    spreads, horizon = (
+        intervals.spreads(before.engine, before.X[rows], predicted, apart)[0],
+        before.fit.horizon,
+    )
     scores = conformal_scores(
         Y[rows] - predicted, spreads * (1 if horizon is None else horizon.growth(before.ahead[rows]))
     )
@@ -211,4 +216,17 @@ def _around(intervals: Intervals, old_X: np.ndarray, arrays: Arrays) -> Interval
             kernel=_widened(noise.kernel, width, X),
             landmarks=_padded(noise.landmarks, X.shape[1] - width),
         )
-    return replace(intervals, anchors=replace(intervals.anchors, problem=anchors), unit=unit, noise=noise)
+    holds = np.array(
+        [
+            Y.min(axis=0) >= intervals.support[0] - _ROUNDING * intervals.scale,
+            Y.max(axis=0) <= intervals.support[1] + _ROUNDING * intervals.scale,
+        ]
+    )
+    support = np.where(holds, intervals.support, [[-np.inf], [np.inf]])
+    return replace(
+        intervals,
+        anchors=replace(intervals.anchors, problem=anchors),
+        unit=unit,
+        noise=noise,
+        support=support,
+    )

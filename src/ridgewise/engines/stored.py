@@ -72,7 +72,10 @@ class StoredOperator(ForwardingOperator):
         return self.cost
 
     def astype(self, dtype: Any) -> KernelOperator:
-        return self if dtype == self.dtype else self.inner.astype(dtype)
+        return self if dtype == self.dtype else super().astype(dtype)
+
+    def coarsened(self, cut: float) -> KernelOperator:
+        return self  # its entries are computed already
 
     def tile(self, rows: Index, columns: Index) -> np.ndarray:
         if isinstance(rows, slice) and isinstance(columns, slice):

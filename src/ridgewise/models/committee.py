@@ -94,10 +94,11 @@ class Committee:
         """In y's units, or as a logit for each class."""
         return self.mean([member.predict(engine, X) for member in self.members])
 
-    def disagreement(self, engine: Engine, X: np.ndarray) -> np.ndarray:
-        """The weighted std of the members' predictions."""
+    def predict_with_disagreement(self, engine: Engine, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions, and the weighted std of the members' about them."""
         each = [member.predict(engine, X) for member in self.members]
-        return np.hypot.reduce((each - self.mean(each)) * np.sqrt(self.weights)[:, None, None])
+        mean = self.mean(each)
+        return mean, weighted_std(np.array(each) - mean, self.weights)
 
     @property
     def certificate(self) -> np.ndarray:
@@ -113,5 +114,9 @@ class Committee:
         """The mean and the std of the mixture of the members' posteriors."""
         means, stds = zip(*(member.moments(engine, X) for member in self.members), strict=True)
         mean = self.mean(list(means))
-        about_mean = np.hypot(stds, np.array(means) - mean)
-        return mean, np.hypot.reduce(about_mean * np.sqrt(self.weights)[:, None, None])
+        return mean, weighted_std(np.hypot(stds, np.array(means) - mean), self.weights)
+
+
+def weighted_std(deviations: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Over the first axis of (members, rows, outputs), with no square that could overflow."""
+    return np.hypot.reduce(deviations * np.sqrt(weights)[:, None, None])

@@ -46,14 +46,14 @@ class Recipe:
 class Solved:
     """A model, and what its user must be told if the solve missed `tol`.
 
-    `kept` lists the rows that count, unless all do. `certified_between_rows` says that the warning is
-    only about extrapolation: the pointwise bound met `tol` on a sample of points among the training rows.
+    `kept` lists the rows that count, unless all do. With a warning, `between_rows` may be the pointwise
+    bound on a sample of points among the training rows, in stds of the targets.
     """
 
     model: Model
     warning: str | None
     kept: np.ndarray | None = None
-    certified_between_rows: bool = False
+    between_rows: float = np.inf
 
 
 def counted_rows(weights: np.ndarray, alpha: np.ndarray) -> np.ndarray:
@@ -108,7 +108,7 @@ def solve(
         f" That is for any point, however far out. On a sample of points between the training rows the bound "
         f"is {reached:.3g} * std(y), and error_bound(X) gives each prediction's own."
     )
-    return Solved(model, warning, kept, certified_between_rows=bool(reached <= recipe.tol))
+    return Solved(model, warning, kept, between_rows=float(reached))
 
 
 def solve_nystrom(rows: TrainingRows, recipe: Recipe, offset: np.ndarray, scale: np.ndarray) -> Solved:

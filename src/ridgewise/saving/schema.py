@@ -143,7 +143,7 @@ _NODES: dict[str, tuple[type, str]] = {
     "intervals": (
         Intervals,
         "anchors: local_model, unit: vector, noise: nystrom_model|null, spread: spread, scores: scores, scale: vector, "
-        "repeat_scores: scores|null",
+        "support: matrix, repeat_scores: scores|null",
     ),
     "spread": (Spread, "ridge: number, floor: vector, lowest: vector, knots: matrix, powers: cube"),
     "scores": (Scores, "values: matrix, shares: matrix"),

@@ -129,7 +129,7 @@ def _auto_fit(state: State) -> Any:
         "targets": build("targets", targets),
         "committee": build("committee", {"members": [build("member", member)]}),
         "approximation": state["approximation_"],
-        "target_range": np.tile([[-np.inf], [np.inf]], outputs) if classes is None else None,
+        "target_range": _unbounded(outputs) if classes is None else None,
         "intervals": _intervals(state["_intervals"]) if state.get("_intervals") else None,
         "constant": False,
         "familiar": None,
@@ -147,6 +147,10 @@ def _auto_fit(state: State) -> Any:
     return build("auto_fit", fields)
 
 
+def _unbounded(outputs: int) -> np.ndarray:
+    return np.tile([[-np.inf], [np.inf]], outputs)
+
+
 def _spread(state: State) -> Any:
     """It was symmetric: the root of a power of the sparseness times a power of the roughness."""
     outputs = len(state["floor"])
@@ -160,4 +164,7 @@ def _intervals(state: State) -> Any:
     # Its anchors had a copy of the targets that was scaled already.
     outputs = len(state["scale"])
     anchors = _model(state["anchors"][0], state["anchors"][1], np.zeros(outputs))
-    return build("intervals", state | {"anchors": anchors, "unit": np.ones(outputs), "noise": None})
+    return build(
+        "intervals",
+        state | {"anchors": anchors, "unit": np.ones(outputs), "noise": None, "support": _unbounded(outputs)},
+    )

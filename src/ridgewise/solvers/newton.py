@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from ridgewise.engines import KernelOperator
-from ridgewise.engines.stored import stored
+from ridgewise.engines.stored import stored, triangle_bytes
 from ridgewise.solvers.direct import DirectSolver
 from ridgewise.solvers.iterative import IterativeSolver
 from ridgewise.solvers.likelihoods import Likelihood
@@ -40,6 +40,12 @@ class Iterate:
 
     coefficients: np.ndarray
     fitted: np.ndarray
+
+    def moved(self, direction: "Iterate", length: float) -> "Iterate":
+        """After a step."""
+        return Iterate(
+            self.coefficients + length * direction.coefficients, self.fitted + length * direction.fitted
+        )
 
 
 class NewtonSolver:
@@ -70,7 +76,9 @@ class NewtonSolver:
     @property
     def name(self) -> str:
         """The kind of ridge solver that takes the steps."""
-        return "direct" if len(self.Y) <= _DIRECT_ROWS else "iterative"
+        rows, outputs = self.Y.shape
+        affordable = self.operator.engine.affords((outputs + 1) * triangle_bytes(rows))
+        return "direct" if rows <= _DIRECT_ROWS and affordable else "iterative"
 
     @property
     def dtype(self) -> np.dtype:
@@ -81,6 +89,7 @@ class NewtonSolver:
         self._solvers: list[DirectSolver | IterativeSolver] = []
         self._built_for = np.empty(0)
         self._fast = stored(self.operator.astype(dtype), 0)
+        self._unseen = 30 * np.finfo(self._fast.dtype).eps * np.linalg.norm(self.amplitude**2)
 
     def _slope(self, fitted: np.ndarray) -> np.ndarray:
         return self.weights * (self.likelihood.mean(self.offset + fitted) - self.Y)
@@ -155,12 +164,15 @@ class NewtonSolver:
                 break
             if self._refreshed(curvature(at.fitted)):
                 memory = []
-            moved = self._line_search(at, self._direction(gradient, memory), slope)
-            if moved is at:
-                break
-            step = Iterate(moved.coefficients - at.coefficients, moved.fitted - at.fitted)
+            direction = self._direction(gradient, memory)
+            # A kernel of low rank does not see some coefficients, and the objective is flat along them.
+            unseen = np.abs(direction.fitted).max() <= self._unseen * np.abs(direction.coefficients).max()
+            moved = at.moved(direction, 1.0) if unseen else self._line_search(at, direction, slope)
             change = moved.coefficients + slope(moved.fitted) - gradient
-            if np.vdot(step.fitted, change) > 0:
+            if moved is at or (unseen and np.linalg.norm(gradient + change) >= np.linalg.norm(gradient)):
+                break
+            step = moved.moved(at, -1.0)
+            if not unseen and np.vdot(step.fitted, change) > 0:
                 memory = [*memory[1 - _MEMORY :], (step, change)]
             at, gradient = moved, gradient + change
             self.steps += 1
@@ -228,6 +240,4 @@ class NewtonSolver:
             length = (
                 _LONGEST_STEP if far <= 0 else brentq(derivative, 1, _LONGEST_STEP, rtol=0.02, disp=False)
             )
-        return Iterate(
-            at.coefficients + length * direction.coefficients, at.fitted + length * direction.fitted
-        )
+        return at.moved(direction, length)

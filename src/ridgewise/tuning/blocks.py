@@ -14,7 +14,7 @@ from ridgewise.tuning.hypergradients import ALPHA
 from ridgewise.tuning.objectives import ObjectiveValue, TuningTask, into_likelihood_slope
 
 # Blocks share one operator in batches of about this many entries, which stay in cache.
-_BATCH_ENTRIES = 600_000
+_BATCH_ENTRIES, _BYTES_PER_ENTRY = 600_000, 200
 # Above this ridge an inverse in float32 is accurate enough to steer by.
 _SINGLE_RIDGE = 1e-3
 
@@ -31,7 +31,8 @@ class BlockLikelihood:
         self.scored_rows = count * self.inner_rows
         blocks = rows[: self.scored_rows].reshape(count, -1)
         # An even number keeps two threads busy, and does not depend on how many there are.
-        batches = 2 * -(-count * self.inner_rows**2 // (2 * _BATCH_ENTRIES))
+        entries = int(min(_BATCH_ENTRIES, task.engine.max_memory / _BYTES_PER_ENTRY))
+        batches = 2 * -(-count * self.inner_rows**2 // (2 * entries))
         self.batches = np.array_split(blocks, min(batches, count))
 
     def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:

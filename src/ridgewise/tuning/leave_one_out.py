@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ridgewise.engines import Engine
+from ridgewise.engines.cholesky import Cholesky
 from ridgewise.engines.tiles import spans
 from ridgewise.kernels import Kernel, Linear
 from ridgewise.solvers.problem import Problem, weighted_mean
@@ -72,6 +73,19 @@ def choose_ridges(
     with np.errstate(over="ignore"):
         losses = losses * trial.unit * trial.unit
     return RidgeChoice(alphas[best], losses, residuals[group], None if merged else spectrum)
+
+
+def predicted_from_others(
+    engine: Engine, kernel: Kernel, X: np.ndarray, Y: np.ndarray, alpha: float, rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients of a model of the first `rows`, and each row's prediction without its own target."""
+    operator, own = engine.operator(kernel, X[:rows]), Y[:rows]
+    factor = Cholesky(engine, len(own), operator.tile, alpha)
+    coefficients, root = factor.solve(own), factor.inverse_root()
+    predicted = [own - coefficients / np.vecdot(root, root)[:, None]]
+    if len(X) > rows:
+        predicted.append(operator.cross(X[rows:]).product(coefficients))
+    return coefficients, np.vstack(predicted)
 
 
 def copies(X: Any, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

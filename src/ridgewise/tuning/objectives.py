@@ -10,6 +10,7 @@ import numpy as np
 from ridgewise.engines import Engine, KernelOperator, Weights
 from ridgewise.engines.cholesky import Cholesky
 from ridgewise.engines.operator import add_parameters, spans
+from ridgewise.engines.stored import triangle_bytes
 from ridgewise.engines.threads import Result
 from ridgewise.kernels import Kernel
 from ridgewise.kernels.base import Parameters
@@ -144,7 +145,9 @@ class FoldModel:
         self.train = train.astype(_working_precision(len(fold.inner), alpha))
         system = RidgeSystem(train, alpha / self.weights)
         self.solver: DirectSolver | ExactSolver
-        if len(fold.inner) > _METHOD.direct_rows:
+        if len(fold.inner) > _METHOD.direct_rows or not task.engine.affords(
+            2 * triangle_bytes(len(fold.inner))
+        ):
             self.solver = ExactSolver(system, task.Y.shape[1], _METHOD)
         else:
             self.solver = self._direct(system)

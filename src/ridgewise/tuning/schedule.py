@@ -4,6 +4,12 @@ Losses are logs of an error, so a gain or a tolerance of 0.01 is about 1% of the
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+# An objective holds a matrix, its factor, its inverse and the slope in it, on each of two threads.
+_BYTES_PER_ENTRY = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +65,8 @@ class Schedule:
     splits: int = 1
     # A small table of quantities gets more of them, until this many rows calibrate, or all do.
     calibration_rows: int = 120
+    # Up to this many rows, the smooth member competes.
+    smooth_rows: int = 500
     # A member is dropped if its weight is less, or if it is expected to cut the error by less than
     # `least_gain`. Past `cheap_rows` that grows with the cube of the rows, as solves get costly.
     least_weight: float = 0.1
@@ -170,6 +178,20 @@ class Schedule:
     local_scored: int = 3000
     local_scored_share: float = 0.25
     local_race_scored: int = 700
+
+    def within(self, max_memory: float) -> "Schedule":
+        """With no more rows in any one matrix than this many bytes allow."""
+        rows = int(min(np.sqrt(max_memory / _BYTES_PER_ENTRY), 1e6))
+        levels = {
+            name: replace(level, inner=min(level.inner, rows), inverted=min(level.inverted, rows))
+            for name, level in vars(self).items()
+            if isinstance(level, Level)
+        }
+        sizes = {
+            name: min(getattr(self, name), rows) for name in ("small_rows", "plain_block_rows", "judge_rows")
+        }
+        changes: dict[str, Any] = levels | sizes
+        return replace(self, **changes)
 
 
 DEFAULT = Schedule()

@@ -31,7 +31,7 @@ _CERTIFIABLE = 1e-3
 # The range of the ridge's floor, beside the prior variance.
 _LOWEST_FLOOR_PER_ROW = 1e-12
 _HIGHEST_FLOOR = 0.01
-_LEAST_DIRECT_RIDGE = 1e-12
+_LEAST_DIRECT_RIDGE = 1e-14
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,10 @@ from scipy.special import expit
 # predicted noise, and the prediction's height above the lowest target. Hats in the prediction follow.
 _USUAL = np.array([0.0, 0.4, 0.15, 0.5, 0.0])
 _PRIOR = np.array([10.0, 0.2, 0.15, 0.4, 0.4])
+_HEIGHT = 4
 _HAT_PRIOR = 0.25
+# The priors narrow for fewer rows than this, and again for the tails, which few of the rows reach.
+_TRUSTED_ROWS, _TAIL_TRUST = 200, 0.6
 _KNOT_SHARES = [0.0, 0.08, 0.25, 0.5, 0.75, 0.92, 1.0]
 # The two sides differ by this share of the prior's std, and their constants by this much.
 _SIDE_SHARE, _SIDE_CONSTANT = 0.7, 0.3
@@ -53,10 +56,17 @@ class Spread:
 
     @classmethod
     def fitted(
-        cls, nearby: Surroundings, errors: np.ndarray, ridge: float, lowest: np.ndarray, rows: int
+        cls,
+        nearby: Surroundings,
+        errors: np.ndarray,
+        ridge: float,
+        lowest: np.ndarray,
+        rows: int,
+        relative: float,
     ) -> Self:
         """From `errors`, actual less predicted, of that many distinct `rows`. Few leave it as usual.
 
+        Errors are expected to grow with the prediction's height to the power `relative`.
         A Laplace law on each side uses every error. The pinball loss then moves each side to its tail.
         """
         knots = np.quantile(nearby.prediction, _KNOT_SHARES, axis=0)
@@ -66,6 +76,8 @@ class Spread:
         centre = features.mean(axis=0) * (np.arange(features.shape[1]) > 0)[:, None]
         features = features - centre
         usual = np.concatenate([_USUAL, np.zeros(len(knots))])[:, None] * np.ones((2, 1, errors.shape[1]))
+        usual[:, _HEIGHT] = relative
+        trust = min(1.0, (rows + 1) / _TRUSTED_ROWS)
         typical = (np.abs(errors) / _evaluate(features, usual)[0]).mean(axis=0) + 1e-12
         usual[:, 0] = np.log(typical)
         beyond, share = np.array([-errors, errors]), rows / len(errors)
@@ -74,7 +86,7 @@ class Spread:
             ratios, own = beyond * np.exp(-logs), (beyond > 0) * share
             return np.sum(own * (logs + ratios)), own * (1 - ratios)
 
-        powers = _most_probable(laplace, features, usual)
+        powers = _most_probable(laplace, features, usual, trust)
         powers[:, 0] += np.log(_REACH)
         unit = _evaluate(features, powers)
 
@@ -86,7 +98,7 @@ class Spread:
                 _TAIL - expit(excess)
             )
 
-        powers = _most_probable(pinball, features, powers)
+        powers = _most_probable(pinball, features, powers, _TAIL_TRUST * trust)
         powers[:, 0] -= np.einsum("fo,sfo->so", centre, powers)
         return replace(start, powers=powers)
 
@@ -113,7 +125,10 @@ def _evaluate(features: np.ndarray, powers: np.ndarray) -> np.ndarray:
 
 
 def _most_probable(
-    misfit: Callable[[np.ndarray], tuple[float, np.ndarray]], features: np.ndarray, start: np.ndarray
+    misfit: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    features: np.ndarray,
+    start: np.ndarray,
+    trust: float,
 ) -> np.ndarray:
     """Powers near `start`: what both sides share moves freely, and their difference less so."""
     from scipy.optimize import minimize
@@ -121,6 +136,8 @@ def _most_probable(
     shared = np.concatenate([_PRIOR, np.full(features.shape[1] - len(_PRIOR), _HAT_PRIOR)])[:, None]
     apart = _SIDE_SHARE * shared
     apart[0] = _SIDE_CONSTANT
+    shared[1:] *= trust
+    apart *= trust
     # Steps are sized for the likelihood, which a wide prior says nothing about.
     steps = np.minimum([shared, apart], 0.3)
     precision = (steps / [shared, apart]) ** 2

@@ -1,0 +1,143 @@
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from reference import coverage, dense_committee, rmse, smooth_problem
+
+from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier, load, plots
+
+EFFECTS = {"p": 0.0, "q": 1.0, "r": -1.0, "new": 4.0, "newer": -4.0}
+
+
+def table(rows, seed, kinds="pqr"):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.uniform(-1, 1, (rows, 3)), columns=["a", "b", "c"]).assign(
+        kind=rng.choice(list(kinds), rows)
+    )
+    return X, (
+        2 * X.a + X.a * X.b * (X.kind == "q") + X.kind.map(EFFECTS) + 0.1 * rng.normal(size=rows)
+    ).to_numpy()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return AutoKernelRidge().fit(*table(200, 0))
+
+
+def test_shares_match_exact_shapley_values(model):
+    (background, y), (X, _) = table(200, 0), table(3, 1)
+    exact = np.zeros((3, 4))
+    for row in range(3):
+        for order in permutations(range(4)):
+            mixed, before = background, model.predict(background).mean()
+            for column in order:
+                mixed = mixed.assign(**{X.columns[column]: X.iloc[row, column]})
+                exact[row, column] += (model.predict(mixed).mean() - before) / 24
+                before = model.predict(mixed).mean()
+    result = model.explain(X)
+    assert result.feature_names == list(X)
+    np.testing.assert_allclose(result.values, exact, atol=0.02 * y.std())
+
+
+@pytest.mark.parametrize("target", ["one", "several", "two classes", "three classes"])
+def test_shares_add_up_even_with_unknown_cells(target):
+    (X, y), (X_new, _) = table(400, 0), table(5, 1, ["p", "new"])
+    X_new.loc[0, "a"] = np.nan
+    y = {
+        "one": np.maximum(y, 0),
+        "several": np.c_[y, -y],
+        "two classes": y > 0,
+        "three classes": np.digitize(y, [-1, 1]),
+    }[target]
+    model = (AutoKernelRidgeClassifier if "classes" in target else AutoKernelRidge)(max_time=1e-9).fit(X, y)
+    result, expected = model.explain(X_new), getattr(model, "decision_function", model.predict)(X_new)
+    assert result.values.shape == (5, 4, *expected.shape[1:])
+    np.testing.assert_allclose(result.base_values + result.values.sum(axis=1), expected, atol=1e-10)
+
+
+def test_importance_is_the_share_of_error_that_a_column_explains():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (800, 3))
+    # The second column has by far the steeper slopes, and a quarter of the first one's variance.
+    y = np.sqrt(6) * X[:, 0] + np.sin(12 * X[:, 1]) + 0.05 * rng.normal(size=800)
+    assert AutoKernelRidge(effort="low").fit(X, y).feature_importances_ == pytest.approx(
+        [0.8, 0.2, 0], abs=0.06
+    )
+
+
+def test_plots_show_the_shares_and_the_effects(model):
+    row = table(1, 1)[0]
+    ax = plots.explanation(model, row, Figure().add_subplot())
+    assert sum(bar.get_width() for bar in ax.patches) == pytest.approx(model.explain(row).values.sum())
+    slope, levels = plots.effects(model, Figure().subplots(1, 2), columns=["a", "kind"])
+    assert np.polyfit(*slope.lines[0].get_data(), 1)[0] == pytest.approx(2, abs=0.1)
+    assert [label.get_text() for label in levels.get_xticklabels()] == ["p", "q", "r"]
+    assert np.diff(levels.lines[0].get_ydata()) == pytest.approx([1, -2], abs=0.1)
+
+
+@pytest.mark.parametrize("target", ["identity", "log", "classes"])
+def test_an_update_is_the_fit_of_all_rows_with_the_same_members(target, tmp_path):
+    X, y = table(130, 0)
+    y = {"identity": y, "log": np.exp(y), "classes": y > 0}[target]
+    kind = AutoKernelRidgeClassifier if target == "classes" else AutoKernelRidge
+    kind(effort="low").fit(X[:90], y[:90]).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    before = [(each.weight, each.alpha, each.kernel) for each in model.members_]
+    model.update(X[90:120], y[90:120])
+    assert before == [(each.weight, each.alpha, each.kernel) for each in model.members_]
+    Y = np.c_[~y, y] * 1.0 if target == "classes" else y[:, None]
+    encoded = model.preprocessor_.transform(X)
+    exact = dense_committee(model, encoded[:120], Y[:120], encoded[120:])
+    got = model.decision_function(X[120:]) if target == "classes" else model.predict(X[120:])
+    assert (
+        np.abs(got - (np.diff(exact) if target == "classes" else exact)[:, 0])
+        <= model.error_bound(X[120:]) + 1e-9
+    ).all()
+    assert model.audit(X[:120], y[:120], X[120:]).error_lower.max() == 0
+
+
+@pytest.mark.parametrize("approximation", ["auto", "local"])
+def test_an_update_learns_new_levels_beside_new_gaps(approximation, tmp_path):
+    model = AutoKernelRidge(approximation=approximation, effort="low").fit(*table(800, 0))
+    for seed, kinds in enumerate([["new", "p"], ["newer", "q"]], start=1):
+        X, y = table(120, seed, kinds)
+        model.update(X.assign(a=X.a.mask(X.index < 15)), y)
+    model.save(tmp_path / "model")
+    X, y = table(300, 3, EFFECTS)
+    model = load(tmp_path / "model")
+    assert rmse(model.predict(X), y) < (0.7 if approximation == "local" else 0.35)
+    assert np.median(model.novelty(X)) < 0.8
+    assert np.isfinite(model.predict_interval(X.assign(kind="newest", b=np.nan))).all()
+
+
+def test_new_errors_refresh_the_intervals():
+    X, y, _, _ = smooth_problem(3000)
+    y[700:] += 0.4 * np.random.default_rng(1).normal(size=2300)
+    model = AutoKernelRidge(effort="low").fit(X[:700], y[:700])
+    assert coverage(model, X[1000:], y[1000:]) < 0.45
+    assert coverage(model.update(X[700:1000], y[700:1000]), X[1000:], y[1000:]) > 0.8
+
+
+def test_an_update_moves_the_end_of_a_series():
+    X = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=400)})
+    y = np.cumsum(np.random.default_rng(0).normal(size=400))
+    model = AutoKernelRidge(effort="low").fit(X[:300], y[:300])
+    model.update(X[300:399], y[300:399])
+    assert model.predict(X[399:]) == pytest.approx(y[398], abs=2.5)
+    assert model.fit_.later.horizon.end == X.date[398].timestamp()
+
+
+def test_a_refused_update_leaves_the_model_as_it_was(model):
+    (X, y), fit = table(10, 1), model.fit_
+    for arguments, message in [
+        ((X, y[:5]), "10 rows"),
+        ((X.drop(columns="a"), y), "missing columns"),
+        ((X, y * np.nan), "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.update(*arguments)
+    assert model.fit_ is fit
+    with pytest.raises(ValueError, match="nystrom model does not keep"):
+        AutoKernelRidge(approximation="nystrom", max_time=1e-9).fit(*table(100, 0)).update(X, y)
