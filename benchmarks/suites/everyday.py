@@ -47,10 +47,11 @@ def summarise(rows: list[Metrics]) -> list[str]:
         )
         if not errors:
             continue
+        wins = sum(ratio < 1 for ratio in errors.values())
         of_classes = [np.log(errors[case]) for case in classes & errors.keys()]
         worst, slowest = max(errors, key=errors.__getitem__), max(times, key=times.__getitem__)
         lines.append(
-            f"{name} over catboost: lower error on {sum(ratio < 1 for ratio in errors.values())} of {len(errors)}, "
+            f"{name} over catboost: lower error on {wins} of {len(errors)}, "
             f"median {np.median(list(errors.values())):.3f}, worst {errors[worst]:.3f} ({worst})"
             + (f", geometric mean for classes {np.exp(np.mean(of_classes)):.3f}" if of_classes else "")
             + f". Time: geometric mean {np.exp(np.log(list(times.values())).mean()):.2f}, "

@@ -90,8 +90,9 @@ def design(X: pd.DataFrame, time: str) -> np.ndarray:
 
 
 SUITE = Suite(
-    description="Trained on the first 80% in time, with no options. Least squares has a trend and seasons, and "
-    "intervals from its errors on the last fifth of the training rows. The score is Winkler's, in stds of y.",
+    description="Trained on the first 80% in time, with no options. Least squares has a trend and "
+    "seasons, and intervals from its errors on the last fifth of the training rows. "
+    "The score is Winkler's, in stds of y.",
     cases=[
         *everyday.cases(("births", "chicago", "txhousing")),
         Case("bike_hour"),

@@ -70,8 +70,9 @@ def summarise(rows: list[Metrics]) -> list[str]:
 
 
 SUITE = Suite(
-    description="90% intervals on the everyday regression tables with 1,000 test rows or more, beside LightGBM "
-    "with conformalised quantile regression. The score is Winkler's, in stds of y. Quarters are by predicted value. "
+    description="90% intervals on the everyday regression tables with 1,000 test rows or more, beside "
+    "LightGBM with conformalised quantile regression. The score is Winkler's, in stds of y. "
+    "Quarters are by predicted value. "
     "Blanked means that the most important column is empty, or has new levels.",
     cases=everyday.cases(TABLES),
     contenders=[Contender("ridgewise", ridgewise), Contender("lightgbm", lightgbm, requires="lightgbm")],

@@ -42,9 +42,9 @@ def summarise(rows: list[Metrics]) -> list[str]:
 
 
 SUITE = Suite(
-    description='`effort="high"` beside the tuned and ensembled RealMLP, as published with TabArena (Erickson et '
-    "al. 2025). Two thirds of the rows train, on another split than theirs; under 10,000 rows it is the mean of "
-    "three folds.",
+    description='`effort="high"` beside the tuned and ensembled RealMLP, as published with TabArena '
+    "(Erickson et al. 2025). Two thirds of the rows train, on another split than theirs; under 10,000 rows "
+    "it is the mean of three folds.",
     cases=[Case(name) for name in REALMLP],
     contenders=[Contender("ridgewise", ridgewise)],
     columns=("RMSE", "over RealMLP's", "total_s"),

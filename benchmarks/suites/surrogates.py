@@ -142,14 +142,14 @@ def summarise(rows: list[Metrics]) -> list[str]:
     for peer in ("smt", "scikit-learn"):
         for case, (mine, theirs) in pair_up(rows, "error", peer).items():
             ratios[case] = max(ratios.get(case, 0), mine / theirs)
-    return [
-        f"Within 1.1 times the better peer's error on {sum(each <= 1.1 for each in ratios.values())} of {len(ratios)}."
-    ]
+    near = sum(each <= 1.1 for each in ratios.values())
+    return [f"Within 1.1 times the better peer's error on {near} of {len(ratios)}."]
 
 
 SUITE = Suite(
-    description="Noise-free test functions at 10 and 50 runs per dimension, with no settings: the median of six "
-    "Latin hypercubes. SMT's model is KRG, and scikit-learn's a Gaussian process with three restarts.",
+    description="Noise-free test functions at 10 and 50 runs per dimension, with no settings: the median "
+    "of six Latin hypercubes. SMT's model is KRG, and "
+    "scikit-learn's a Gaussian process with three restarts.",
     cases=[
         Case(name, runs * width, generated=True)
         for name, (_, width) in FUNCTIONS.items()

@@ -28,7 +28,7 @@ def noise_and_weights(noise: Any, weights: np.ndarray) -> tuple[float | None, np
 
 
 def require_one_target_each(X: np.ndarray, Y: np.ndarray, rows: DistinctRows) -> None:
-    """Without noise, rows at one point must agree. `X` is the distinct `rows`, encoded, and Y is the user's."""
+    """Without noise, rows at one point must agree. `X` is the `rows`, encoded, and Y is the user's."""
     counted = np.flatnonzero(rows.position >= 0)
     _, first, points = np.unique(X[rows.position[counted]], axis=0, return_index=True, return_inverse=True)
     twins = counted[first[points]]
@@ -36,6 +36,6 @@ def require_one_target_each(X: np.ndarray, Y: np.ndarray, rows: DistinctRows) ->
     if differ.any():
         one, other = twins[differ][0], counted[differ][0]
         raise ValueError(
-            f"noise=0 asks to interpolate, but rows {one} and {other} (counting from 0) have the same inputs and "
-            "conflicting targets. Correct one of them, or give a noise above 0."
+            f"noise=0 asks to interpolate, but rows {one} and {other} (counting from 0) have the same "
+            "inputs and conflicting targets. Correct one of them, or give a noise above 0."
         )

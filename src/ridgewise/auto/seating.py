@@ -191,8 +191,13 @@ def shortfall(committee: Committee, solved: list[Solved], scale: np.ndarray | No
     doubted = [each for each in solved if each.warning]
     if reached <= tol or (doubted and all(each.between_rows <= tol for each in doubted)):
         return None
-    unit, between = " * std(y)" * (scale is not None), max((each.between_rows for each in doubted), default=np.inf)
-    nearer = f" Between the training rows the bound is about {between:.3g}{unit}." * bool(np.isfinite(between))
+    unit, between = (
+        " * std(y)" * (scale is not None),
+        max((each.between_rows for each in doubted), default=np.inf),
+    )
+    nearer = f" Between the training rows the bound is about {between:.3g}{unit}." * bool(
+        np.isfinite(between)
+    )
     return (
         f"Predictions are certified only to {reached:.3g}{unit}, not to tol={tol:g}, as the problem is "
         f"ill-conditioned or nearly free of noise.{nearer} error_bound(X) gives each prediction's own."

@@ -37,7 +37,7 @@ def tuned_members(workshop: Workshop, plain: Shape | None, link: str | None) -> 
 
 
 def smooth_member(workshop: Workshop) -> Candidate:
-    """The textbook process for a simulator's few runs: a Gaussian kernel with a length scale for each column."""
+    """The textbook process for a simulator's few runs: a Gaussian kernel with a scale for each column."""
     view, search = workshop.view, workshop.search(workshop.view)
     sample = search.task.X[workshop.tuning_rows]
     start = Tabular(family="Gaussian", sample=sample, blocks={}, interpolates=search.task.interpolates)

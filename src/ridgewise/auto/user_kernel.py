@@ -116,7 +116,7 @@ def _columns(kernel: Kernel, encoding: Encoding, inputs: list[int]) -> tuple[lis
         if column.kind == "ignored":
             continue
         if column.scaled and not _is_standardised(kernel):
-            # In the user's units a number or a date is its value, and for a length also whether it is missing.
+            # In the user's units a number or a date is its value, and for a length also its gap flag.
             has_length = isinstance(kernel, StationaryKernel) and kernel.matrix is None
             own = own[:1] + own[-1:] * (column.flagged and has_length)
         columns += own

@@ -114,7 +114,7 @@ class Rescaled(MappedWrapper):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Encoded(MappedWrapper):
-    """`kernel` as it is. It tells an Auto estimator that the columns are `preprocessor_`'s, not the user's."""
+    """`kernel` as it is. It tells an Auto estimator that the columns are those of `preprocessor_`."""
 
     def transform(self, X: Any) -> Any:
         return X

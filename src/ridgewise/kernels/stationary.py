@@ -32,7 +32,7 @@ class StationaryKernel(Elementary):
 
     @property
     def has_scale(self) -> bool:
-        """Whether a length scale or a matrix was given. If not, an Auto estimator takes the columns' spread."""
+        """Whether a length scale or a matrix was given. If not, Auto takes the columns' spread."""
         return "_unscaled" not in vars(self)
 
     def _replace(self, changes: Parameters) -> Self:

@@ -142,8 +142,8 @@ _NODES: dict[str, tuple[type, str]] = {
     "link": (Link, "slopes: vector, offsets: vector"),
     "intervals": (
         Intervals,
-        "anchors: local_model, unit: vector, noise: nystrom_model|null, spread: spread, scores: scores, scale: vector, "
-        "support: matrix, repeat_scores: scores|null",
+        "anchors: local_model, unit: vector, noise: nystrom_model|null, spread: spread, scores: scores, "
+        "scale: vector, support: matrix, repeat_scores: scores|null",
     ),
     "spread": (Spread, "ridge: number, floor: vector, lowest: vector, knots: matrix, powers: cube"),
     "scores": (Scores, "values: matrix, shares: matrix"),

@@ -52,7 +52,7 @@ class Plan:
 
     @classmethod
     def shuffled(cls, rows: int, rng: np.random.Generator, count: int = 1, wanted: int = 0) -> list[Self]:
-        """At least `count` plans for independent rows, and more until `wanted` rows calibrate, each in one."""
+        """At least `count` plans for independent rows; more until `wanted` rows calibrate, each in one."""
         order = rng.permutation(rows)
         if rows < _FEWEST_ROWS:
             return [cls([Part(order, order[:0], order[:0])], order, order[:0], exchangeable=True)]
