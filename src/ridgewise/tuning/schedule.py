@@ -43,6 +43,8 @@ class EnlargementTrial:
     required_gain: float = 0.003
     # What it must gain on the check rows, to be kept.
     margin: float = 0.002
+    # How much faster its error falls with more rows than the kept model's, as a share.
+    late_gain: float = 0.0
     # When a round stops early, as in `Budget`.
     tolerance: float = Budget.tolerance
     patience: int = Budget.patience
@@ -113,8 +115,8 @@ class Schedule:
     rank_warps: EnlargementTrial = EnlargementTrial((8,))
     full_metric: EnlargementTrial = EnlargementTrial((12, 18, 16))
     # Rougher kernels gain from more rows, so one that is a little behind here may lead in the check.
-    rougher_family: EnlargementTrial = EnlargementTrial((6,), required_gain=-0.08)
-    smoother_family: EnlargementTrial = EnlargementTrial((6,))
+    rougher_family: EnlargementTrial = EnlargementTrial((6,), required_gain=-0.08, late_gain=0.1)
+    smoother_family: EnlargementTrial = EnlargementTrial((6,), late_gain=-0.1)
     free_warps: EnlargementTrial = EnlargementTrial((7, 9), margin=0.007)
     # It doubles the cost of every solve and prediction, so it must gain more than the others.
     second_kernel: EnlargementTrial = EnlargementTrial((16,), required_gain=0.01, margin=0.01)

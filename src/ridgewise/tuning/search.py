@@ -31,6 +31,7 @@ _CERTIFIABLE = 1e-3
 # The range of the ridge's floor, beside the prior variance.
 _LOWEST_FLOOR_PER_ROW = 1e-12
 _HIGHEST_FLOOR = 0.01
+_MOST_EXTRAPOLATION = 2.0
 _LEAST_DIRECT_RIDGE = 1e-14
 
 
@@ -198,10 +199,13 @@ class Search:
         margin = schedule.small_margin if self.small else trial.margin
         confidence = schedule.small_confidence if self.small else schedule.confidence
         required_loss = kept.loss - trial.required_gain
+        # The judge has fewer rows than the final model. Extrapolate the fall from the tuning rows to its own.
+        further = np.log(max(self.plan.inner_rows / schedule.judge_rows, 1)) / np.log(max(schedule.judge_rows / objective.inner_rows, 2))
+        credit = trial.late_gain * max(kept.loss - verdict.loss, 0) * min(further, _MOST_EXTRAPOLATION)
         curvature = Curvature()
         rounds: list[Refined[Tabular]] = []
         best = kept
-        best_verdict = verdict
+        best_verdict = best_plain = verdict
         for evaluations in trial.rounds:
             latest = self.refiner.refine(
                 enlargement.name,
@@ -215,13 +219,14 @@ class Search:
             rounds.append(latest)
             if not latest.loss < required_loss:
                 break
-            judged = self.verdict(latest.space)
+            plain = self.verdict(latest.space)
+            judged = replace(plain, loss=plain.loss - credit)
             if judged.loss > verdict.loss or best_verdict.beats(judged, 0.0, schedule.setback_confidence):
                 break
             improving = judged.loss < best_verdict.loss and len(latest.records) == evaluations
             if judged.beats(verdict, margin, confidence):
                 best = latest
-                best_verdict = judged
+                best_verdict, best_plain = judged, plain
             if self.refiner.out_of_time or not improving:
                 break
             larger = latest.space
@@ -229,7 +234,7 @@ class Search:
             rounds.pop().discard()
         if rounds and enlargement.only is None:
             self._curvature = curvature
-        return best, best_verdict
+        return best, best_plain
 
     def fine(self, space: Space) -> Space:
         """Tune every block at the fine level. A small table uses all its rows, even those set aside."""
