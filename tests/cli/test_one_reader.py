@@ -86,12 +86,12 @@ def write_all(table):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_tables_give_the_same_kinds_and_predictions_in_every_format(run, seed):
     X, y, kinds = random_table(seed)
-    model = ridgewise.AutoKernelRidge().fit(X.to_pandas(), y)
+    model = ridgewise.AutoKernelRidge(effort="low").fit(X.to_pandas(), y)
     model.save("python")
     expected = model.predict(X)
     assert [column.kind for column in model.preprocessor_.columns_] == kinds
     for path in write_all(X.append_column("y", [y])):
-        facts = json.loads(run(f"fit {path} --target y -o command --json"))
+        facts = json.loads(run(f"fit {path} --target y -o command --json --effort low"))
         assert [column["kind"] for column in facts["columns"]] == kinds
         assert_allclose(ridgewise.load("command").predict(X), expected, atol=1e-6)
         for saved in ("python", "command"):
@@ -105,7 +105,7 @@ def labelled(labels, repeats=12):
 
 
 def classes(run, options=""):
-    return json.loads(run(f"fit {options} --target y -o model --json"))["classes"]
+    return json.loads(run(f"fit {options} --target y -o model --json --effort low"))["classes"]
 
 
 def test_na_in_a_text_target_is_settled_by_quotes_a_stored_type_or_the_user(run):

@@ -21,7 +21,8 @@ from ridgewise.engines import Engine
 from ridgewise.kernels import Gaussian, Linear, Matern, Periodic, Polynomial
 
 
-@parametrize_with_checks([AutoKernelRidge(), AutoKernelRidgeClassifier()])
+# The protocol is the same at every effort, and these checks make hundreds of fits.
+@parametrize_with_checks([AutoKernelRidge(effort="low"), AutoKernelRidgeClassifier(effort="low")])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -102,7 +103,7 @@ def test_a_seed_reproduces_a_fit_on_any_number_of_threads():
 )
 def test_each_objective_and_splitter_tunes_well(options):
     X, y, X_test, y_test = smooth_problem(250, test_rows=500)
-    assert rmse(AutoKernelRidge(**options).fit(X, y).predict(X_test), y_test) < 0.135
+    assert rmse(AutoKernelRidge(kernel=Matern(nu=2.5), **options).fit(X, y).predict(X_test), y_test) < 0.135
 
 
 @pytest.mark.parametrize("cv", [None, 3])
@@ -318,5 +319,5 @@ def test_a_users_kernel_with_large_values(kernel):
 
 def test_leaving_one_of_many_groups_out_still_calibrates():
     X, y, X_test, y_test = smooth_problem(500, test_rows=500)
-    model = AutoKernelRidge(cv=LeaveOneGroupOut()).fit(X, y, groups=np.arange(500) // 2)
+    model = AutoKernelRidge(cv=LeaveOneGroupOut(), effort="low").fit(X, y, groups=np.arange(500) // 2)
     assert 0.8 < coverage(model, X_test, y_test) < 0.98

@@ -66,11 +66,11 @@ def test_the_implicit_hypergradient_matches_finite_differences(link):
 
 
 @pytest.mark.parametrize("linear", [False, True])
-@pytest.mark.parametrize("noise", [None, np.array([0.2, 0.5, 0.1])])
+@pytest.mark.parametrize("noise", [None, np.array([20.0, 50.0, 10.0])])
 def test_the_plain_kernels_gradient_matches_finite_differences(linear, noise):
     task = with_levels(replace(make_task(), noise=noise))
-    task = replace(task, weights=1e4 * task.weights)  # heavy rows keep the blocks in float64
-    space = plain_space(task, linear=linear)
+    task = replace(task, weights=1e3 * task.weights)  # heavy rows keep the blocks in float64
+    space = plain_space(task, linear=linear).with_blocks(ridge=0.0)
     assert_gradient_matches(BlockLikelihood(task, ROWS, 30), space, step=1e-4)
     assert_gradient_matches(MarginalLikelihood(task, ROWS), space, step=1e-4)
 

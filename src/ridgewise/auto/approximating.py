@@ -23,7 +23,7 @@ _BYTES_PER_EXACT_ROW = 4000
 _FEWEST_EXACT_ROWS = 5000
 # Approximations are compared at a looser tolerance than the final one is solved to.
 _TRIAL_TOL = 0.05
-_LOCAL_MARGIN = 0.01
+_LOCAL_MARGIN = 0.02
 # An exact model's learning curve is drawn through its losses at these numbers of rows.
 _FEW_ROWS, _MORE_ROWS = 1000, 3000
 
@@ -75,10 +75,7 @@ class _Chooser:
             if "subset" in allowed and self._could_beat(space, candidates):
                 log.info("Trying an exact model of %s rows", f"{self.exact_rows:,}")
                 candidates.append(self._validated(replace(tuned, approximation="subset")))
-        # A global model gains more from the rows that were left out of its trial, so it wins a near tie.
-        return min(
-            candidates, key=lambda each: self._loss(each) + _LOCAL_MARGIN * (each.approximation == "local")
-        )
+        return min(candidates, key=self._loss)
 
     def calibrated(self, choice: Choice) -> Choice:
         """With predictions for the calibration rows, if tuning did not leave them behind."""
@@ -114,7 +111,11 @@ class _Chooser:
         return replace(choice, check=np.vstack(check), calibration=calibration) if check else choice
 
     def _loss(self, choice: Choice) -> float:
-        return np.inf if choice.check is None else self.task.score(choice.check, self.plan.check).value
+        if choice.check is None:
+            return np.inf
+        # A global model gains more from the rows that were left out of its trial, so it wins a near tie.
+        margin = _LOCAL_MARGIN if choice.approximation == "local" else 0.0
+        return self.task.score(choice.check, self.plan.check).value + margin
 
     def _local(self, space: Space) -> Choice:
         kernel, alpha = LocalSearch(self.search).run(space)

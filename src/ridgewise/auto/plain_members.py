@@ -53,7 +53,8 @@ class Shape:
             linear=name == "linear" or not has_columns,
             units=None if units is None else units[columns],
         )
-        return cls(workshop, name, link, replace(start, interpolates=workshop.study.task.interpolates))
+        start = replace(start, interpolates=workshop.study.task.interpolates, is_loose=name == "unscaled")
+        return cls(workshop, name, link, start)
 
     def _task(self) -> TuningTask:
         study = self.workshop.study

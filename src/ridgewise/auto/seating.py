@@ -11,6 +11,7 @@ from ridgewise.auto.settings import Settings
 from ridgewise.auto.study import Choice, linked_targets, response_of
 from ridgewise.auto.trials import Trial
 from ridgewise.engines import Engine
+from ridgewise.engines.neighbours import NeighbourSearch
 from ridgewise.kernels import Kernel
 from ridgewise.models.base import Model, RowModel
 from ridgewise.models.committee import Committee, Member
@@ -26,7 +27,8 @@ FLEXIBLE = ("tuned", "components")
 # A linear part makes a new point's bound grow with its norm, so members are solved more tightly than asked.
 _HEADROOM = 0.4
 _USUAL_TOL, _RIDGE_GROWTHS = 1e-3, 10.0 ** np.arange(1, 8)
-_PROBES, _HARMLESS_SHARE, _HARMLESS_CHANGE = 200, 0.1, 1e-6
+_PROBES, _PROBE_NEIGHBOUR = 200, 4
+_HARMLESS_SHARE, _HARMLESS_CHANGE = 0.1, 1e-5
 _ROUNDING_RIDGE = 2e-16
 
 # X, Y and weights.
@@ -106,10 +108,11 @@ def _certifiable(engine: Engine, recipe: Recipe, arrays: Arrays, error: float) -
         if solved.warning is None or solved.between_rows <= _USUAL_TOL:
             return solved
         solved = solve(engine, replace(recipe, alpha=recipe.alpha * growth), *arrays)
-        between = X[:_PROBES] / 2 + np.roll(X, 1, axis=0)[:_PROBES] / 2
-        change = (solved.model.predict(engine, between) - first.model.predict(engine, between)) / (
-            target_scale(Y, weights) + 1e-300
-        )
+        # Points like new rows: halfway to a near neighbour, and not in the voids between clusters.
+        neighbours = NeighbourSearch(X).nearest(engine, X[:_PROBES], min(len(X), _PROBE_NEIGHBOUR))[:, -1]
+        probes = X[:_PROBES] / 2 + X[neighbours] / 2
+        change = solved.model.predict(engine, probes) - first.model.predict(engine, probes)
+        change /= target_scale(Y, weights) + 1e-300
         if np.sqrt(np.mean(change**2)) > max(_HARMLESS_SHARE * error, _HARMLESS_CHANGE):
             break
     return first

@@ -18,6 +18,8 @@ _SHAPES: tuple[tuple[Kernel, float], ...] = ((Laplacian(), 0.5), (Laplacian(), 4
 _RANKS = 0.5
 _PRIORS = {"weights": Prior(3.0, 2.0), "scale": Prior(0.7, 0.7)}
 _AXES_PRIOR = Prior(0.4, 0.7)
+# For a member that bets on few of many columns mattering, beside others that do not.
+_LOOSE_AXES_PRIOR = Prior(1.0, 0.7)
 _START_RIDGE = np.log(10)
 _PAIRS = 500
 _MOST_WARPED = 300
@@ -38,6 +40,7 @@ class Plain(Space):
     warp: Warped | None = field(repr=False)
     # The typical distance between rows under each shape, and last their typical norm.
     reach: np.ndarray
+    is_loose: bool = False
 
     @classmethod
     def of(
@@ -81,7 +84,7 @@ class Plain(Space):
 
     @property
     def priors(self) -> dict[str, Prior]:
-        return super().priors | _PRIORS | {"axes": _AXES_PRIOR}
+        return super().priors | _PRIORS | {"axes": _LOOSE_AXES_PRIOR if self.is_loose else _AXES_PRIOR}
 
     def _scales(self) -> np.ndarray:
         axes = self.blocks["axes"][self.sources] if "axes" in self.blocks else 0.0

@@ -200,7 +200,9 @@ class Search:
         confidence = schedule.small_confidence if self.small else schedule.confidence
         required_loss = kept.loss - trial.required_gain
         # The judge has fewer rows than the final model. Extrapolate the fall from the tuning rows to its own.
-        further = np.log(max(self.plan.inner_rows / schedule.judge_rows, 1)) / np.log(max(schedule.judge_rows / objective.inner_rows, 2))
+        further = np.log(max(self.plan.inner_rows / schedule.judge_rows, 1)) / np.log(
+            max(schedule.judge_rows / objective.inner_rows, 2)
+        )
         credit = trial.late_gain * max(kept.loss - verdict.loss, 0) * min(further, _MOST_EXTRAPOLATION)
         curvature = Curvature()
         rounds: list[Refined[Tabular]] = []
