@@ -66,7 +66,7 @@ SUITE = Suite(
     cases=everyday.cases(),
     contenders=[
         Contender("ridgewise", ridgewise),
-        Contender("low effort", partial(ridgewise, effort="low")),
+        Contender("low effort", partial(ridgewise, effort="low"), on_request=True),
         Contender("catboost", catboost, requires="catboost"),
     ],
     columns=("error", "total_s"),

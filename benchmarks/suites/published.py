@@ -3,7 +3,6 @@ import pandas as pd
 
 from benchmarks.contenders import ours
 from benchmarks.data import Split, table_path
-from benchmarks.measure import best_time
 from benchmarks.suite import Case, Contender, Metrics, Suite, Task
 
 # RMSE of the tuned and ensembled RealMLP on the first fold of TabArena (Erickson et al. 2025).
@@ -31,9 +30,8 @@ def ridgewise(task: Task) -> Metrics:
         return float(np.sqrt(np.mean((model.predict(X[test]) - y[test]) ** 2)))
 
     tests = [fold == number for number in range(3 if len(y) < SMALL_ROWS else 1)]
-    seconds, errors = best_time(lambda: [rmse(test) for test in tests], most=1)
-    error = float(np.mean(errors))
-    return {"RMSE": error, "over RealMLP's": error / REALMLP[name], "total_s": seconds / len(tests)}
+    error = float(np.mean([rmse(test) for test in tests]))
+    return {"RMSE": error, "over RealMLP's": error / REALMLP[name]}
 
 
 def summarise(rows: list[Metrics]) -> list[str]:
@@ -47,6 +45,6 @@ SUITE = Suite(
     "it is the mean of three folds.",
     cases=[Case(name) for name in REALMLP],
     contenders=[Contender("ridgewise", ridgewise)],
-    columns=("RMSE", "over RealMLP's", "total_s"),
+    columns=("RMSE", "over RealMLP's"),
     summarise=summarise,
 )

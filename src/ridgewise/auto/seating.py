@@ -27,6 +27,8 @@ FLEXIBLE = ("tuned", "components")
 # A linear part makes a new point's bound grow with its norm, so members are solved more tightly than asked.
 _HEADROOM = 0.4
 _USUAL_TOL, _RIDGE_GROWTHS = 1e-3, 10.0 ** np.arange(1, 8)
+# At the edge of the data the pointwise bound is several times that between the rows.
+_BETWEEN_SHARE = 0.1
 _PROBES, _PROBE_NEIGHBOUR = 200, 4
 _HARMLESS_SHARE, _HARMLESS_CHANGE = 0.1, 1e-5
 _ROUNDING_RIDGE = 2e-16
@@ -105,7 +107,7 @@ def _certifiable(engine: Engine, recipe: Recipe, arrays: Arrays, error: float) -
     recipe = replace(recipe, tol=min(recipe.tol, _USUAL_TOL))
     first = solved = solve(engine, recipe, *arrays)
     for growth in _RIDGE_GROWTHS:
-        if solved.warning is None or solved.between_rows <= _USUAL_TOL:
+        if solved.warning is None or solved.between_rows <= _BETWEEN_SHARE * _USUAL_TOL:
             return solved
         solved = solve(engine, replace(recipe, alpha=recipe.alpha * growth), *arrays)
         # Points like new rows: halfway to a near neighbour, and not in the voids between clusters.
@@ -188,11 +190,11 @@ def seated(
 def shortfall(committee: Committee, solved: list[Solved], scale: np.ndarray | None, tol: float) -> str | None:
     """A warning, if the certificate is not within `tol` times the targets' `scale`, or `tol` for logits.
 
-    A nearly noise-free fit needs none if the pointwise bound is within that between the training rows.
+    A nearly noise-free fit needs none if the pointwise bound is well within that between the rows.
     """
     reached = np.max(committee.certificate / (1 if scale is None else scale + 1e-300))
     doubted = [each for each in solved if each.warning]
-    if reached <= tol or (doubted and all(each.between_rows <= tol for each in doubted)):
+    if reached <= tol or (doubted and all(each.between_rows <= _BETWEEN_SHARE * tol for each in doubted)):
         return None
     unit, between = (
         " * std(y)" * (scale is not None),
