@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ridgewise.auto.fitted import AutoFit, digest_of
-from ridgewise.auto.pipeline import in_order
+from ridgewise.auto.later import in_order
+from ridgewise.auto.member_solves import solve_again
 from ridgewise.auto.prepared import Prepared
-from ridgewise.auto.seating import solve_again
 from ridgewise.checks import checked_weights
 from ridgewise.engines import Engine
 from ridgewise.models.base import RowModel
@@ -68,11 +68,11 @@ def _training_rows(engine: Engine, fit: AutoFit, batch: Batch) -> tuple[np.ndarr
         if digest.shape == provenance.digest.shape and np.allclose(digest, provenance.digest, rtol=1e-9):
             return again.X, again.rows.Y, again.rows.weights
     raise ValueError(
-        "The model's encoding depends on its training targets, and these rows do not give the same "
-        "encoding. Pass all of its training rows, with the same weights and groups"
+        "These rows do not give the encoding and the weights that the model was solved with. "
+        "Pass all of its training rows, with the same weights and groups"
         + (", in the same order" if provenance.ordered else "")
         + ". An approximation that was fitted from a stream, or saved in format 1, must be fitted again in "
-        "memory to be audited."
+        "memory to be audited. So must a model with a noise for each row, or one updated with new gaps."
     )
 
 

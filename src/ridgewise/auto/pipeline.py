@@ -10,27 +10,22 @@ from ridgewise.auto.familiar import Familiar
 from ridgewise.auto.fitted import AutoFit, Provenance, digest_of
 from ridgewise.auto.horizon import Horizon
 from ridgewise.auto.importances import importances
+from ridgewise.auto.later import forecast_settings, in_order, with_later
 from ridgewise.auto.plans import make_plans
 from ridgewise.auto.ranges import target_range_of
 from ridgewise.auto.sample import Sample
-from ridgewise.auto.seating import FLEXIBLE
 from ridgewise.auto.settings import Settings
 from ridgewise.auto.sources import MemorySource, RowSource
 from ridgewise.auto.timeline import Timeline
 from ridgewise.auto.trials import run_trials
 from ridgewise.auto.user_kernel import to_user
-from ridgewise.checks import checked_weights
 from ridgewise.engines import Engine
-from ridgewise.tables.batch import Batch
 from ridgewise.uncertainty.bounds import varies
 
 log = logging.getLogger("ridgewise")
 
 # Beside an approximation, the forecast is an exact model of this many rows.
 _FORECAST_ROWS = 16_000
-# One calm period must not narrow a forecast, nor one wild row widen it by more than this.
-_MOST_RAISE = 3.0
-_TUNED_WEIGHT, _TIME_SHARE = 0.75, 0.05
 # With this many equal targets, the next one is the same with about the usual level of an interval.
 _CONSTANT_ROWS = 20
 
@@ -50,47 +45,12 @@ def fit_auto(engine: Engine, source: RowSource, settings: Settings) -> tuple[Aut
     fit, warning = _fit(engine, source, sample, halved, candidates, None)
     log.info("Validating forward in %s", fit.encoding.columns[timeline.axis].name)
     batch = in_order(fit, source.batch, timeline.axis, None if is_exact else _FORECAST_ROWS)
-    later, later_warning = _forecast(engine, batch, halved, fit, timeline.axis)
-    return _with_later(fit, later, source, is_exact), warning or later_warning
-
-
-def in_order(fit: AutoFit, batch: Batch, axis: int, most: int | None = None) -> Batch:
-    """The rows that have a time, in its order. Of too many, the latest are kept and a sample of the rest."""
-    times = fit.encoding.raw_values(batch.X, axis)
-    weights = checked_weights(batch.sample_weight, len(times)) * ~np.isnan(times)
-    counted = np.flatnonzero(weights)
-    if most is not None and len(counted) > most:
-        earlier = counted[np.argsort(times[counted], kind="stable")][: -most // 4]
-        weights[np.random.default_rng(fit.provenance.seed).permutation(earlier)[most - most // 4 :]] = 0
-    return batch._replace(sample_weight=weights, order=np.nan_to_num(times, nan=np.nanmin(times)))
-
-
-def _forecast(
-    engine: Engine, batch: Batch, settings: Settings, fit: AutoFit, axis: int
-) -> tuple[AutoFit | None, str | None]:
-    settings = replace(settings, cv=None, objective="auto", approximation=None)
-    # Where neither time nor a tuned kernel matters much, another search would only double the fit.
-    tuned = sum(member.weight for member in fit.committee.members if member.name in FLEXIBLE)
-    if settings.effort == "medium" and tuned < _TUNED_WEIGHT and fit.importances[axis] < _TIME_SHARE:
-        settings = replace(settings, effort="low")
-    sample = Sample.of(engine, batch, settings)
+    forward = forecast_settings(halved, fit, timeline.axis)
+    sample = Sample.of(engine, batch, forward)
     if (timeline := Timeline.of(sample)) is None:
-        return None, None
-    later, warning = _fit(engine, MemorySource(batch), sample, settings, (None,), timeline, most_plans=1)
-    return replace(later, target_range=fit.target_range), warning
-
-
-def _with_later(fit: AutoFit, later: AutoFit | None, source: RowSource, is_exact: bool) -> AutoFit:
-    if later is None or later.horizon is None or later.held_out is None or fit.held_out is None:
-        return fit
-    forward = replace(later.held_out, rows=source.positions(later.held_out.rows), later=None)
-    # Later rows are no easier than those between the training rows, as of new groups.
-    least = np.maximum(1, fit.held_out.errors["model"] / (forward.errors["model"] + 1e-300))
-    horizon = replace(later.horizon, least=np.minimum(least, _MOST_RAISE))
-    later = replace(
-        later, horizon=horizon, held_out=None, history=[], approximation=None if is_exact else "subset"
-    )
-    return replace(fit, later=later, held_out=replace(fit.held_out, later=forward))
+        return fit, warning
+    later, later_warning = _fit(engine, MemorySource(batch), sample, forward, (None,), timeline, most_plans=1)
+    return with_later(fit, later, source, is_exact), warning or later_warning
 
 
 def _fit(
@@ -121,7 +81,8 @@ def _fit(
     odd = worth[encoding.sources]
     if timeline is not None:
         odd[timeline.clocks] = np.nan  # the horizon speaks for them
-    encodes_targets = encoding.by_target.any() or len(final.suspect_rows)
+    # An audit can take other rows as they come, but must reproduce these.
+    is_derived = encoding.by_target.any() or len(final.suspect_rows) or np.ndim(settings.noise)
     fit = AutoFit(
         encoding=encoding,
         targets=sample.targets,
@@ -143,7 +104,7 @@ def _fit(
             ordered=rows.moments is not None,
             class_weights=sample.class_weights,
             inferred_range=isinstance(settings.target_range, str),
-            digest=digest_of(sample.X, rows.weights) if encodes_targets else None,
+            digest=digest_of(sample.X, rows.weights) if is_derived else None,
         ),
     )
     return fit, final.warning

@@ -6,35 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from ridgewise.auto.member_solves import (
+    BETWEEN_SHARE,
+    least_ridge,
+    member_tol,
+    solve_certifiably,
+    solve_linked,
+)
 from ridgewise.auto.sample import Sample
 from ridgewise.auto.settings import Settings
-from ridgewise.auto.study import Choice, linked_targets, response_of
+from ridgewise.auto.study import Choice, response_of
 from ridgewise.auto.trials import Trial
 from ridgewise.engines import Engine
-from ridgewise.engines.neighbours import NeighbourSearch
-from ridgewise.kernels import Kernel
 from ridgewise.models.base import Model, RowModel
 from ridgewise.models.committee import Committee, Member
 from ridgewise.models.linked import LinkedModel
-from ridgewise.models.responses import Calibrated, Response
+from ridgewise.models.responses import Response
 from ridgewise.models.solving import Recipe, Solved, solve
-from ridgewise.solvers.direct import DirectSolver
-from ridgewise.solvers.problem import Problem, RidgeSystem
 from ridgewise.uncertainty.bounds import target_scale
 
 # These differ from split to split, so each split's own is worth a seat.
 FLEXIBLE = ("tuned", "components")
-# A linear part makes a new point's bound grow with its norm, so members are solved more tightly than asked.
-_HEADROOM = 0.4
-_USUAL_TOL, _RIDGE_GROWTHS = 1e-3, 10.0 ** np.arange(1, 8)
-# At the edge of the data the pointwise bound is several times that between the rows.
-_BETWEEN_SHARE = 0.1
-_PROBES, _PROBE_NEIGHBOUR = 200, 4
-_HARMLESS_SHARE, _HARMLESS_CHANGE = 0.1, 1e-5
-_ROUNDING_RIDGE = 2e-16
-
-# X, Y and weights.
-Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -50,12 +42,8 @@ class Seat:
 
     def recipe(self, settings: Settings) -> Recipe:
         """For least squares."""
-        tol = settings.tol if self.choice.approximation else _member_tol(settings.tol, self.response)
+        tol = settings.tol if self.choice.approximation else member_tol(settings.tol, self.response)
         return settings.recipe(self.choice.kernel, self.alpha, tol=tol, **self.choice.options)
-
-
-def _member_tol(tol: float, response: Response) -> float:
-    return _HEADROOM * tol / (response.link.slopes.max() if isinstance(response, Calibrated) else 1)
 
 
 def seats_of(sample: Sample, trials: list[Trial], settings: Settings) -> list[Seat]:
@@ -89,79 +77,12 @@ def solve_seat(
         if seat.choice.approximation or len(Y) > recipe.method.direct_rows:
             return solve(engine, recipe, X, Y, weights)
         if settings.noise is None:
-            return _certifiable(engine, recipe, (X, Y, weights), seat.error)
+            return solve_certifiably(engine, recipe, (X, Y, weights), seat.error)
         if not np.any(settings.noise):
-            recipe = replace(recipe, alpha=_least_ridge(engine, seat, X, weights))
+            recipe = replace(recipe, alpha=least_ridge(engine, seat.choice.kernel, seat.alpha, X, weights))
         return solve(engine, recipe, X, Y, weights)
     return Solved(
-        _solve_linked(engine, seat.choice.kernel, seat.alpha, link, (X, Y, weights), settings.tol), None
-    )
-
-
-def _certifiable(engine: Engine, recipe: Recipe, arrays: Arrays, error: float) -> Solved:
-    """A direct solve, with its ridge raised if that certifies it and costs little of its held-out `error`.
-
-    That is judged at the default tolerance, so that the user's never changes the model.
-    """
-    X, Y, weights = arrays
-    recipe = replace(recipe, tol=min(recipe.tol, _USUAL_TOL))
-    first = solved = solve(engine, recipe, *arrays)
-    for growth in _RIDGE_GROWTHS:
-        if solved.warning is None or solved.between_rows <= _BETWEEN_SHARE * _USUAL_TOL:
-            return solved
-        solved = solve(engine, replace(recipe, alpha=recipe.alpha * growth), *arrays)
-        # Points like new rows: halfway to a near neighbour, and not in the voids between clusters.
-        neighbours = NeighbourSearch(X).nearest(engine, X[:_PROBES], min(len(X), _PROBE_NEIGHBOUR))[:, -1]
-        probes = X[:_PROBES] / 2 + X[neighbours] / 2
-        change = solved.model.predict(engine, probes) - first.model.predict(engine, probes)
-        change /= target_scale(Y, weights) + 1e-300
-        if np.sqrt(np.mean(change**2)) > max(_HARMLESS_SHARE * error, _HARMLESS_CHANGE):
-            break
-    return first
-
-
-def _least_ridge(engine: Engine, seat: Seat, X: np.ndarray, weights: np.ndarray) -> float:
-    """To interpolate: the smallest of a few ridges at which rounding leaves the matrix positive definite."""
-    operator = engine.operator(seat.choice.kernel, X)
-    alpha = _ROUNDING_RIDGE * np.sqrt(len(X)) * operator.diagonal().max() * weights.max()
-    while (
-        alpha < seat.alpha
-        and DirectSolver(RidgeSystem(operator, alpha / 2 / weights), checked=False).factor is None
-    ):
-        alpha *= 10
-    return min(alpha, seat.alpha)
-
-
-def solve_again(
-    engine: Engine, member: Member, arrays: Arrays, recipe: Recipe, start: np.ndarray | None = None
-) -> Solved:
-    """The member's model of other rows. The recipe gives its kernel, and how to solve it."""
-    if member.link != "identity":
-        assert recipe.kernel is not None
-        return Solved(
-            _solve_linked(engine, recipe.kernel, member.alpha, member.link, arrays, recipe.tol, start), None
-        )
-    recipe = replace(recipe, center_y=True, tol=_member_tol(recipe.tol, member.response))
-    return solve(engine, recipe, *arrays, start=start)
-
-
-def _solve_linked(
-    engine: Engine,
-    kernel: Kernel,
-    alpha: Any,
-    link: str,
-    arrays: Arrays,
-    tol: float,
-    start: np.ndarray | None = None,
-) -> LinkedModel:
-    """Solve until logits are within `tol`, or means within `tol * std(y)`."""
-    X, Y, weights = arrays
-    Y, tolerance = linked_targets(link, Y), _HEADROOM * tol
-    if link == "log":
-        # No fitted mean is far above the largest target.
-        tolerance *= target_scale(Y, weights)[0] / Y.max()
-    return LinkedModel.of(
-        engine, Problem(kernel, X, Y, weights, np.full(Y.shape[1], alpha)), link, tolerance, start
+        solve_linked(engine, seat.choice.kernel, seat.alpha, link, (X, Y, weights), settings.tol), None
     )
 
 
@@ -192,17 +113,16 @@ def shortfall(committee: Committee, solved: list[Solved], scale: np.ndarray | No
 
     A nearly noise-free fit needs none if the pointwise bound is well within that between the rows.
     """
-    reached = np.max(committee.certificate / (1 if scale is None else scale + 1e-300))
-    doubted = [each for each in solved if each.warning]
-    if reached <= tol or (doubted and all(each.between_rows <= _BETWEEN_SHARE * tol for each in doubted)):
+    size = 1 if scale is None else scale + 1e-300
+    reached = np.max(committee.certificate / size)
+    between = sum(
+        member.weight * min(np.max(member.certificate / size), np.inf if scale is None else own.between_rows)
+        for member, own in zip(committee.members, solved, strict=True)
+    )
+    if reached <= tol or between <= BETWEEN_SHARE * tol:
         return None
-    unit, between = (
-        " * std(y)" * (scale is not None),
-        max((each.between_rows for each in doubted), default=np.inf),
-    )
-    nearer = f" Between the training rows the bound is about {between:.3g}{unit}." * bool(
-        np.isfinite(between)
-    )
+    unit = "" if scale is None else " * std(y)"
+    nearer = f" Between the rows the bound is about {between:.3g}{unit}." if between < reached / 2 else ""
     return (
         f"Predictions are certified only to {reached:.3g}{unit}, not to tol={tol:g}, as the problem is "
         f"ill-conditioned or nearly free of noise.{nearer} error_bound(X) gives each prediction's own."

@@ -8,8 +8,9 @@ from ridgewise.auto.answers import Answers
 from ridgewise.auto.fitted import AutoFit, digest_of
 from ridgewise.auto.gross_errors import GrossErrors
 from ridgewise.auto.intervals import Intervals
+from ridgewise.auto.member_solves import Arrays, solve_again
 from ridgewise.auto.period import Period
-from ridgewise.auto.seating import Arrays, shortfall, solve_again
+from ridgewise.auto.seating import shortfall
 from ridgewise.auto.study import response_of
 from ridgewise.auto.views import View
 from ridgewise.checks import checked_weights

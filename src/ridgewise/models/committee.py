@@ -43,6 +43,11 @@ class Member:
         return self.model.link if isinstance(self.model, LinkedModel) else "identity"
 
     @property
+    def certificate(self) -> np.ndarray:
+        """On the committee's scale."""
+        return self.response.bound(self.model.certificate)
+
+    @property
     def targets(self) -> np.ndarray:
         """Those of a model that holds its rows: as the user gave them, or an indicator for each class."""
         assert isinstance(self.model, RowModel)
@@ -103,8 +108,7 @@ class Committee:
     @property
     def certificate(self) -> np.ndarray:
         """For each output, a bound on predictions' distance from those of exactly solved members."""
-        bounds = [member.response.bound(member.model.certificate) for member in self.members]
-        return np.tensordot(self.weights, bounds, 1)
+        return np.tensordot(self.weights, [member.certificate for member in self.members], 1)
 
     def error_bound(self, engine: Engine, X: np.ndarray) -> np.ndarray:
         """The same, prediction by prediction."""
