@@ -55,7 +55,7 @@ def residuals(model: Any, ax: "Axes | None" = None, *, output: int = 0) -> "Axes
 
 
 def interval_coverage(model: Any, ax: "Axes | None" = None, *, output: int = 0) -> "Axes":
-    """How often intervals hold the truth. Each half of the held-out rows sets the other's intervals."""
+    """How often intervals hold the truth. Other rows set them: in time, only earlier ones."""
     _regression(model, output)
     held_out, later = model.held_out_, model.held_out_.later
     if held_out.spread is None or len(held_out.actual) < 2:
@@ -74,15 +74,12 @@ def _coverage(held_out: Any, output: int) -> tuple[np.ndarray, np.ndarray]:
         :, output
     ]
     levels = np.append(np.arange(0.05, 0.96, 0.05), 0.99)
-    covered = np.zeros(len(levels))
     # Halves by row order, not at random: neighbours in time or of one group mostly stay on one side.
-    first, second = np.array_split(np.argsort(held_out.rows), 2)
-    for calibrating, scored in ((first, second), (second, first)):
-        limits = np.quantile(
-            scores[calibrating], levels, weights=held_out.weights[calibrating], method="inverted_cdf"
-        )
-        covered += held_out.weights[scored] @ (scores[scored, None] <= limits)
-    return levels, covered / held_out.weights.sum()
+    first, scored = np.array_split(np.argsort(held_out.rows), 2)
+    setting = scores[first]
+    if held_out.check_scores is not None:
+        setting, scored = held_out.check_scores[:, output], np.arange(len(scores))
+    return levels, (scores[scored, None] <= np.quantile(setting, levels, method="higher")).mean(axis=0)
 
 
 def explanation(model: Any, row: Any, ax: "Axes | None" = None, *, output: int = 0, top: int = 12) -> "Axes":

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 from types import SimpleNamespace
 
 import matplotlib
@@ -76,9 +77,13 @@ def test_scatter_plots_show_the_chosen_output(output):
 def test_coverage_is_not_scored_on_the_rows_that_set_it():
     model = regressor()
     levels, covered = drawn(plots.interval_coverage, model).lines[0].get_data()
-    assert_allclose(covered, levels, atol=0.02)
+    assert_allclose(covered, levels, atol=0.05)
     model.held_out_.actual[1000:] += 100
-    assert_allclose(drawn(plots.interval_coverage, model).lines[0].get_ydata(), 0.5)
+    assert_allclose(drawn(plots.interval_coverage, model).lines[0].get_ydata(), 0)
+    calm = np.abs(np.random.default_rng(0).normal(0, 0.3, (500, 2)))
+    model = regressor()
+    model.held_out_ = replace(model.held_out_, check_scores=calm)
+    assert drawn(plots.interval_coverage, model).lines[0].get_ydata()[17] == pytest.approx(0.38, abs=0.05)
 
 
 def test_importances_are_sorted_and_labelled():

@@ -1,6 +1,6 @@
 """From predictions for the rows that were set aside to intervals and a report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,8 +41,9 @@ def calibrate(
     if target_range is None:
         report = held_out(sample, calibrating, softmax(predicted), None)
         return Calibration(None, report, Witnesses(X, predicted[few], None, None))
-    intervals, spreads = Intervals.calibrated(engine, sample, trials, committee)
+    intervals, spreads, check_scores = Intervals.calibrated(engine, sample, trials, committee)
     report = held_out(sample, calibrating, predicted.clip(*target_range), spreads)
+    report = replace(report, check_scores=check_scores)
     reaches = spreads[:, few] * intervals.scores.quantile(0.9)
     usable = np.isfinite(reaches).all()
     return Calibration(

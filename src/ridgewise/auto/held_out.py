@@ -31,6 +31,8 @@ class HeldOut:
     # For classes, under the same keys.
     log_loss: dict[str, float] | None = None
     auc: dict[str, float] | None = None
+    # |error| / spread of the check rows, (rows, outputs): what intervals would be without these rows.
+    check_scores: np.ndarray | None = None
     # Where the table has a time axis: the same, for the latest rows as forecast from those before them.
     later: "HeldOut | None" = None
 

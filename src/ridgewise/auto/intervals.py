@@ -53,8 +53,11 @@ class Intervals:
     @classmethod
     def calibrated(
         cls, engine: Engine, sample: Sample, trials: list[Trial], committee: Committee
-    ) -> tuple[Self, np.ndarray]:
-        """Shaped on the check rows and sized on the calibration rows. Also returns the latter's spreads."""
+    ) -> tuple[Self, np.ndarray, np.ndarray]:
+        """Shaped on the check rows and sized on the calibration rows.
+
+        Also returns the calibration rows' spreads, and the check rows' scores.
+        """
         tuned, scale = trials[0], trials[0].study.scale
         whole, holds_rows = _all_rows(engine, sample, committee)
         anchors = _holding(whole if holds_rows else whole.take(tuned.plan.training[-ANCHORS:]))
@@ -90,7 +93,8 @@ class Intervals:
         spread = Spread.fitted(
             nearby, (Y[rows] - predicted) / scale, ridge, Y.min(axis=0) / scale, evidence, relative
         )
-        earlier = conformal_scores(Y[rows] - predicted, spread(nearby) * scale)
+        apart = np.vstack([trial.disagreement(not checking) for trial in checking or calibrating])
+        earlier = conformal_scores(Y[rows] - predicted, np.hypot(spread(nearby) * scale, apart))
         rows, predicted, nearby = gathered(calibrating, calibration=True)
         spreads = np.hypot(
             spread(nearby) * scale, np.vstack([trial.disagreement(True) for trial in calibrating])
@@ -100,7 +104,7 @@ class Intervals:
         if sample.rows.moments is not None:
             # The latest period may have been a calm one, and the next need not be.
             ranked = ranked.at_least(earlier)
-        return cls(anchors, scale, noise, spread, ranked, scale, _support(Y)), spreads
+        return cls(anchors, scale, noise, spread, ranked, scale, _support(Y)), spreads, earlier
 
     def reaches(
         self, engine: Engine, X: np.ndarray, predicted: np.ndarray, apart: np.ndarray, level: float

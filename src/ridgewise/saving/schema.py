@@ -150,7 +150,7 @@ _NODES: dict[str, tuple[type, str]] = {
     "held_out": (
         HeldOut,
         "rows: indices, actual: array, predicted: array, weights: vector, spread: array|null, "
-        "errors: dict, log_loss: dict|null, auc: dict|null, later: held_out|null",
+        "errors: dict, log_loss: dict|null, auc: dict|null, check_scores: matrix|null, later: held_out|null",
     ),
     "familiar": (
         Familiar,

@@ -40,7 +40,7 @@ def _object(name: str, state: State) -> Any:
     if name in _SAME:
         return build(_SAME[name], state)
     if name == "HeldOut":
-        return build("held_out", state | {"log_loss": None, "auc": None, "later": None})
+        return build("held_out", state | {"log_loss": None, "auc": None, "check_scores": None, "later": None})
     if name == "Spread":
         return _spread(state)
     if name in _MODELS:

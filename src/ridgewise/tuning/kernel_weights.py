@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 from ridgewise.engines import Engine
 from ridgewise.solvers.spectrum import Spectrum, multiply
-from ridgewise.tuning.leave_one_out import LeaveOneOut
+from ridgewise.tuning.leave_one_out import RidgeScan
 
 # Each evaluation takes a decomposition.
 _MOST_EVALUATIONS = 40
@@ -68,7 +68,7 @@ def loss_and_slopes(
     for share, matrix in zip(shares, matrices, strict=True):
         combined += share * matrix
     spectrum = Spectrum.of_matrix(engine, combined, weights)
-    trial = LeaveOneOut(spectrum, Y, alphas, center)
+    trial = RidgeScan(spectrum, Y, alphas, center)
     chosen = trial.best(trial.losses(), per_output)
     residuals = trial.residuals(chosen)
     # The loss's slope in each residual.

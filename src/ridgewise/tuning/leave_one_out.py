@@ -66,7 +66,7 @@ def choose_ridges(
         spectrum = Spectrum.of_features(engine, problem.X, weights)
     else:
         spectrum = Spectrum.of(problem.operator(engine), weights)
-    trial = LeaveOneOut(spectrum, problem.Y, alphas, center)
+    trial = RidgeScan(spectrum, problem.Y, alphas, center)
     losses = trial.losses()
     best = trial.best(losses, per_output)
     residuals = trial.residuals(best) / spectrum.root * trial.unit
@@ -108,7 +108,7 @@ def copies(X: Any, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return firsts, group
 
 
-class LeaveOneOut:
+class RidgeScan:
     """Residuals, times the roots of the weights and in each output's `unit`, at candidate ridges.
 
     With centring, `targets` has a last column for the constant 1, and `means` are each left-out model's.

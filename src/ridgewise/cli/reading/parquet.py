@@ -38,7 +38,7 @@ def read_parquet(path: Path, batch_cells: int) -> tuple[list[str], Iterator[pa.T
 
 
 @dataclass(frozen=True)
-class Part:
+class PartFile:
     """One file, and the cells that its `key=value` folders give to all its rows."""
 
     file: Path
@@ -71,7 +71,7 @@ class Part:
 class Piece:
     """Rows of one file that can be read by themselves: `count` rows of some row groups, after `skipped`."""
 
-    part: Part
+    part: PartFile
     groups: list[int]
     count: int
     size: float
@@ -127,11 +127,11 @@ def _register_periods(file: Path) -> None:
         pa.array(require("pandas", "dask").period_range("2000-01", periods=1, freq="M").array)
 
 
-def _parts(path: Path) -> list[Part]:
+def _parts(path: Path) -> list[PartFile]:
     """The file, or the files of a folder in natural order: part.2 comes before part.10."""
     path = path.absolute()
     if not path.is_dir():
-        return [Part(path, {})]
+        return [PartFile(path, {})]
     from pyarrow import dataset, fs
 
     # Arrow follows links to folders.
@@ -149,7 +149,7 @@ def _parts(path: Path) -> list[Part]:
     if not files:
         raise ValueError("The folder holds no Parquet files.")
     files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
-    parts: dict[Any, Part] = {}
+    parts: dict[Any, PartFile] = {}
     for file in files:
         inner = file.relative_to(path)
         # As text, or Arrow would take the code 007 for the number 7.
@@ -158,7 +158,7 @@ def _parts(path: Path) -> list[Part]:
         found = dataset.get_partition_keys(hive.parse(inner.as_posix()))
         keys = {name: found.get(name) for name in names}
         # A link to a file that is in the folder anyway adds no rows.
-        parts.setdefault((file.resolve(), *keys.items()), Part(file, keys))
+        parts.setdefault((file.resolve(), *keys.items()), PartFile(file, keys))
     return list(parts.values())
 
 
