@@ -116,7 +116,7 @@ def test_a_small_table_calibrates_on_every_row():
         X = rng.normal(size=(522, 2))
         y = X[:, 0] + rng.normal(size=522)
         model = AutoKernelRidge(effort="low").fit(X[:22], y[:22])
-        assert sorted(model.held_out_.rows) == list(range(22)) and np.median(width(model, X)) < 7
+        assert len(model.fit_.intervals.scores.values) == 22 and np.median(width(model, X)) < 7
         covered.append(coverage(model, X[22:], y[22:]))
     assert np.mean(covered) > 0.86
 

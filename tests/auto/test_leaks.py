@@ -162,7 +162,7 @@ def test_the_linear_baseline_is_as_good_as_least_squares():
     y = X[:, 1] - X[:, 0] + 1e-4 * rng.normal(size=120)
     held = AutoKernelRidge(max_time=1e-9).fit(X, y).held_out_
     least_squares, means = [], []
-    for rows in np.split(held.rows, 4):
+    for rows in np.split(held.rows, 3):
         rest = np.setdiff1d(np.arange(120), rows)
         least_squares.append(LinearRegression().fit(X[rest], y[rest]).predict(X[rows]))
         means.append(np.full(len(rows), y[rest].mean()))

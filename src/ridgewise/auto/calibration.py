@@ -42,7 +42,10 @@ def calibrate(
         report = held_out(sample, calibrating, softmax(predicted), None)
         return Calibration(None, report, Witnesses(X, predicted[few], None, None))
     intervals, spreads, check_scores = Intervals.calibrated(engine, sample, trials, committee)
-    report = held_out(sample, calibrating, predicted.clip(*target_range), spreads)
+    # Users fit baselines of their own on the rows that are not reported, so some are always left.
+    reported = calibrating[:-1] if trials[0].plan.exchangeable and len(rows) == len(sample) else calibrating
+    count = sum(len(trial.plan.calibration) for trial in reported)
+    report = held_out(sample, reported, predicted[:count].clip(*target_range), spreads[:, :count])
     report = replace(report, check_scores=check_scores)
     reaches = spreads[:, few] * intervals.scores.quantile(0.9)
     usable = np.isfinite(reaches).all()
