@@ -33,6 +33,8 @@ from ridgewise.uncertainty.intervals import conformal_scores, independent_rows
 # The prior variance of a new level's effect, as a share of the targets' or, under a link, the kernel's.
 _NEW_LEVEL_SHARE = 0.25
 _SCREENED_ROWS = 5000
+# A start near the solution makes iterating pay at fewer rows than in a fit.
+_DIRECT_ROWS = 2000
 # A model holds its targets less their mean, which rounds them.
 _ROUNDING = 1e-9
 
@@ -187,7 +189,12 @@ def _solved(
     if member.link == "identity" and member.amplitude is not None and member.amplitude.all():
         variance *= float(np.median(scale / member.amplitude) ** 2)
     kernel = _widened(member.kernel, model.points.shape[1], arrays[0], variance)
-    recipe, start = Recipe(kernel=kernel, alpha=member.alpha, tol=tol, method=Method(seed=seed)), None
+    recipe, start = (
+        Recipe(
+            kernel=kernel, alpha=member.alpha, tol=tol, method=Method(seed=seed, direct_rows=_DIRECT_ROWS)
+        ),
+        None,
+    )
     if isinstance(model, LocalModel):
         recipe = replace(recipe, approximation="local", n_neighbors=model.n_neighbors)
     elif isinstance(model, ExactModel | LinkedModel):
