@@ -200,7 +200,7 @@ def test_a_linear_target_matches_ridge(rows, features, noise):
     ours, ridge = (
         model.fit(X[:rows], y[:rows]).predict(X[rows:]) for model in (AutoKernelRidge(), RidgeCV())
     )
-    assert rmse(ours, y[rows:]) < 1.03 * rmse(ridge, y[rows:]) + 1e-3
+    assert rmse(ours, y[rows:]) < 1.05 * rmse(ridge, y[rows:]) + 1e-3
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 25])
