@@ -15,7 +15,7 @@ from ridgewise.tuning.losses import regression_loss
 from ridgewise.tuning.maps.warp import Warp
 from ridgewise.tuning.objectives import HoldOut, LeaveOneOut, LocalHoldOut, MarginalLikelihood, TuningTask
 from ridgewise.tuning.refiner import Refiner
-from ridgewise.tuning.schedule import DEFAULT, EnlargementTrial
+from ridgewise.tuning.schedule import DEFAULT, Budget, EnlargementTrial
 from ridgewise.tuning.search import Search
 from ridgewise.tuning.spaces import FAMILIES, FeatureMap, Prior, part_of
 from ridgewise.tuning.splits import Fold, Plan
@@ -158,7 +158,7 @@ def test_descent_finds_the_bottom_of_a_valley_beside_a_cliff():
     def valley(x):
         return Point(x, np.inf if x[2] > 1.2 else steepness @ (x - 1) ** 2, 2 * steepness * (x - 1), None)
 
-    best = descend(valley, np.array([-3.0, 0.0, 0.9]), Curvature(), 40, 1e-12, 2, lambda *_: False)
+    best = descend(valley, np.array([-3.0, 0.0, 0.9]), Curvature(), Budget(40, 1e-12), lambda *_: False)
     np.testing.assert_allclose(best.position, 1, atol=1e-3)
 
 

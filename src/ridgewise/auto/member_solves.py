@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ridgewise.auto.study import linked_targets
+from ridgewise.auto.study import linked_targets, response_of
 from ridgewise.engines import Engine
 from ridgewise.engines.neighbours import NeighbourSearch
 from ridgewise.kernels import Kernel
+from ridgewise.models.base import Model
 from ridgewise.models.committee import Member
 from ridgewise.models.linked import LinkedModel
 from ridgewise.models.responses import Calibrated, Response
@@ -33,6 +34,13 @@ Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 def member_tol(tol: float, response: Response) -> float:
     """What least squares is solved to, for the committee to meet `tol`."""
     return _HEADROOM * tol / (response.link.slopes.max() if isinstance(response, Calibrated) else 1)
+
+
+def response_after(model: Model, response: Response) -> Response:
+    """The same response, except that the ceiling of a log link is that of the model's own rows."""
+    if isinstance(model, LinkedModel) and model.link == "log":
+        return response_of(model.link, model.fitted)
+    return response
 
 
 def solve_certifiably(engine: Engine, recipe: Recipe, arrays: Arrays, error: float) -> Solved:

@@ -11,12 +11,13 @@ from ridgewise.auto.member_solves import (
     BETWEEN_SHARE,
     least_ridge,
     member_tol,
+    response_after,
     solve_certifiably,
     solve_linked,
 )
 from ridgewise.auto.sample import Sample
 from ridgewise.auto.settings import Settings
-from ridgewise.auto.study import FLEXIBLE, Choice, response_of
+from ridgewise.auto.study import FLEXIBLE, Choice
 from ridgewise.auto.trials import Trial
 from ridgewise.engines import Engine
 from ridgewise.models.base import Model, RowModel
@@ -117,7 +118,7 @@ def seated(
     members = []
     for seat, each in zip(seats, solved, strict=True):
         model, choice = each.model, seat.choice
-        response = response_of(choice.link, model.fitted) if isinstance(model, LinkedModel) else seat.response
+        response = response_after(model, seat.response)
         amplitude = None if settings.classifies else prior_std(model, scale)
         if sample.noise:
             amplitude = sample.noise / np.sqrt(model.hyperparameters[1])

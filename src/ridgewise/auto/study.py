@@ -23,7 +23,7 @@ from ridgewise.tuning.splits import Fold, Plan
 from ridgewise.uncertainty.bounds import target_scale, varies
 
 # These members differ from split to split, so each split's own is worth a seat.
-FLEXIBLE = ("tuned", "components")
+FLEXIBLE = ("tuned", "rival", "components")
 _TRIAL_TOL = 0.05
 _RIDGE_FACTORS = 4.0 ** np.arange(-8, 9)
 _RIDGE_ROWS, _LEAST_OWN_RIDGE, _LEAST_GAIN = 2000, 1e-7, 0.01

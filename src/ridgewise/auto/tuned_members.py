@@ -21,6 +21,7 @@ from ridgewise.tuning.spaces import Prior, Space, Tabular
 _TREND_WEIGHT = 0.3
 # Where the smooth member starts, in logs: with far smaller ridges than usual.
 _SMOOTH_RIDGES = (-7.0, -14.0)
+_SMOOTH_FAMILIES = ("Gaussian", "Matern 5/2")
 _ANY_RIDGE = Prior(30.0, 3.0)
 
 
@@ -29,10 +30,15 @@ def tuned_members(
 ) -> Iterator[Candidate]:
     """`plain` lends the parts that carry on past the data."""
     view, trend = (workshop.view, None) if plain is None else _beside(workshop, plain.space)
-    candidate, space = searched(
-        workshop, "tuned", view, trend, plain, lead and replace(lead, axes=lead.axes[view.chosen])
-    )
+    lead = lead and replace(lead, axes=lead.axes[view.chosen])
+    candidate, space = searched(workshop, "tuned", view, trend, plain, lead)
     yield candidate
+    if workshop.schedule.has_rival and workshop.study.small and not workshop.refiner.out_of_time:
+        # Few rows leave the family open, and unlike families make unlike errors.
+        family = (
+            "Laplacian" if isinstance(space, Tabular) and space.family in _SMOOTH_FAMILIES else "Gaussian"
+        )
+        yield searched(workshop, "rival", view, trend, plain, lead, family)[0]
     if link and (link != "log" or workshop.schedule.links_tuned_kernel):
         linked = workshop.linked("tuned", space, link, view)
         yield workshop.ready(Choice("tuned", view.kernel(linked.kernel), linked.alpha, link))
@@ -92,9 +98,10 @@ def searched(
     trend: Trend | None = None,
     plain: Shape | None = None,
     lead: Lead | None = None,
+    family: str | None = None,
 ) -> tuple[Candidate, Space]:
     """The result of one search, from the user's kernel if there is one."""
-    study, search = workshop.study, workshop.search(view)
+    study, search = workshop.study, workshop.search(view, family)
     space = search.coarse(workshop.given, trend=trend, lead=lead)
     if not study.small:
         space = search.fine(space)

@@ -7,15 +7,13 @@ import numpy as np
 from ridgewise.auto.fitted import AutoFit, digest_of
 from ridgewise.auto.gross_errors import GrossErrors
 from ridgewise.auto.intervals import Intervals
-from ridgewise.auto.member_solves import Arrays, solve_again
+from ridgewise.auto.member_solves import Arrays, response_after, solve_again
 from ridgewise.auto.period import Period
 from ridgewise.auto.seating import shortfall
-from ridgewise.auto.study import response_of
 from ridgewise.auto.views import View
 from ridgewise.engines import Engine
 from ridgewise.kernels import Kernel, SameLevel
 from ridgewise.models.committee import Committee, Member
-from ridgewise.models.linked import LinkedModel
 from ridgewise.models.local import LocalModel
 from ridgewise.models.solving import Recipe, Solved
 from ridgewise.models.updating import require_updatable, stacked_rows, warm_start
@@ -201,8 +199,7 @@ def _solved(
 
 def _with_model(member: Member, solved: Solved) -> Member:
     model = solved.model
-    response = response_of(model.link, model.fitted) if isinstance(model, LinkedModel) else member.response
-    return replace(member, model=model, response=response)
+    return replace(member, model=model, response=response_after(model, member.response))
 
 
 def _around(intervals: Intervals, old_X: np.ndarray, arrays: Arrays) -> Intervals:

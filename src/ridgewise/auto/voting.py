@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from ridgewise.auto.study import Choice, Study
-from ridgewise.models.responses import Calibrated, Response
+from ridgewise.models.responses import Calibrated, Response, Sharpened
 from ridgewise.tuning.losses import regression_loss
 from ridgewise.tuning.schedule import Schedule
-from ridgewise.uncertainty.probabilities import Link
+from ridgewise.uncertainty.probabilities import Link, sharpness_of
 
 # The Dirichlet prior counts as this much evidence for each member, which few rows cannot outweigh.
 _PRIOR_COUNT = 0.7
@@ -55,6 +55,8 @@ class Vote:
             if not task.is_regression and choice.link == "identity":
                 link = Link.fitted(predictions[index] + study.centre, study.Y[rows], weights)
                 responses[index], offsets[index] = Calibrated(link), study.centre
+            elif not task.is_regression:
+                responses[index] = Sharpened(sharpness_of(predictions[index], study.Y[rows], weights))
         equal = cls(np.full(len(choices), 1 / len(choices)), responses, offsets)
         if len(choices) == 1 or not len(rows):
             return equal

@@ -85,10 +85,11 @@ class Workshop:
         task, known = self.study.task, self.study.plan.training
         return self.timeline.kernels(self.encoding, task.X[known, self.timeline.column], task.Y[known, -1])
 
-    def search(self, view: View) -> Search:
-        """A search in one view."""
+    def search(self, view: View, family: str | None = None) -> Search:
+        """A search in one view, and perhaps in one kernel family alone."""
+        schedule = self.schedule if family is None else self.schedule.for_family(family)
         task = replace(self.study.task, X=view.points(self.study.task.X))
-        return Search(task, self.study.plan, self.refiner, self.objective, self.schedule)
+        return Search(task, self.study.plan, self.refiner, self.objective, schedule)
 
     def choice(self, name: str, kernel: Kernel, alpha: float, link: str = "identity") -> Choice:
         """With a ridge for each output, where they need their own."""

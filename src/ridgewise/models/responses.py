@@ -60,6 +60,19 @@ class LogOdds(Response):
 
 
 @dataclass(frozen=True)
+class Sharpened(Response):
+    """Logits, or the log odds of two classes, as a logit for each class times `sharpness`."""
+
+    sharpness: float
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return self.sharpness * (LogOdds()(scores) if scores.shape[-1] == 1 else scores)
+
+    def bound(self, bound: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
+        return np.abs(self(bound))
+
+
+@dataclass(frozen=True)
 class Calibrated(Response):
     """Logits from least-squares scores of the classes' indicators."""
 

@@ -28,7 +28,7 @@ from ridgewise.models.linked import LinkedModel
 from ridgewise.models.local import LocalModel
 from ridgewise.models.nystrom import NystromModel
 from ridgewise.models.primal import PrimalModel
-from ridgewise.models.responses import Calibrated, Exponential, LogOdds, Response
+from ridgewise.models.responses import Calibrated, Exponential, LogOdds, Response, Sharpened
 from ridgewise.saving.rules import check_values
 from ridgewise.saving.shapes import check_shapes
 from ridgewise.solvers.problem import Problem
@@ -120,6 +120,7 @@ _NODES: dict[str, tuple[type, str]] = {
     "identity_response": (Response, ""),
     "exponential_response": (Exponential, "ceiling: number"),
     "log_odds_response": (LogOdds, ""),
+    "sharpened_response": (Sharpened, "sharpness: number"),
     "calibrated_response": (Calibrated, "link: link"),
     "linked_model": (
         LinkedModel,

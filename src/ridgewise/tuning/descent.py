@@ -11,6 +11,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from ridgewise.tuning.schedule import Budget
+
 Detail = TypeVar("Detail")
 
 # Variables are logs, or scaled like them: no step moves one by more than this.
@@ -20,6 +22,7 @@ _REMEMBERED_STEPS = 40
 _LEAST_COSINE = 1e-6
 # The shares of a failed step that the next try may take.
 _BACKTRACK_RANGE = (0.1, 0.5)
+_REACH_GROWTH = 2.0
 
 
 def shortened(step: np.ndarray, longest: float) -> np.ndarray:
@@ -72,33 +75,33 @@ def descend(
     function: Callable[[np.ndarray], Point[Detail]],
     start: np.ndarray,
     curvature: Curvature,
-    evaluations: int,
-    tolerance: float,
-    patience: int,
+    budget: Budget,
     give_up: Callable[[int, float], bool],
 ) -> Point[Detail]:
-    """The best point found.
-
-    Stops early after `patience` steps in a row that were expected to gain less than `tolerance`,
-    or once `give_up(evaluations used, loss)`.
-    """
+    """The best point found within the budget, or before `give_up(evaluations used, loss)`."""
     here = function(start)
     if not np.isfinite(here.loss):
         return here
     direction = curvature.direction(here.gradient)
+    losses = [here.loss]
     small_gains = 0
-    for used in range(1, evaluations):
+    # A step that overshot shows how far the next ones can be trusted.
+    reach = _LONGEST_STEP
+    while budget.allows(losses):
         expected = -direction @ here.gradient
-        small_gains = small_gains + 1 if expected < tolerance else 0
-        if small_gains > patience or not expected > 0 or give_up(used, here.loss):
+        small_gains = small_gains + 1 if expected < budget.tolerance else 0
+        if small_gains > budget.patience or not expected > 0 or give_up(len(losses), here.loss):
             break
         trial = function(here.position + direction)
         if np.isfinite(trial.loss):
             curvature.record(direction, trial.gradient - here.gradient)
         if trial.loss < here.loss:
             here = trial
-            direction = curvature.direction(here.gradient)
+            reach *= _REACH_GROWTH
+            direction = shortened(curvature.direction(here.gradient), reach)
         else:  # to the bottom of the parabola through both ends, within reason
             bottom = expected / (2 * (trial.loss - here.loss + expected))
             direction = direction * np.clip(bottom, *_BACKTRACK_RANGE)
+            reach = np.abs(direction).max()
+        losses.append(here.loss)
     return here

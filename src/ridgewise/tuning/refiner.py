@@ -136,9 +136,7 @@ class Refiner:
             return self.out_of_time or (used >= self.schedule.grace_evaluations and loss > to_beat)
 
         origin = coordinates.flat(start.blocks) / coordinates.step
-        best = descend(
-            evaluate, origin, curvature, budget.evaluations, budget.tolerance, budget.patience, give_up
-        )
+        best = descend(evaluate, origin, curvature, budget, give_up)
         end = best.position
         if extrapolation and np.isfinite(best.loss):
             end = end + shortened(curvature.direction(best.gradient), extrapolation)

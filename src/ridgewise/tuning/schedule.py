@@ -10,6 +10,8 @@ import numpy as np
 
 # An objective holds a matrix, its factor, its inverse and the slope in it, on each of two threads.
 _BYTES_PER_ENTRY = 100
+# A loss falls steeply if it has gained this much with each of the last few evaluations.
+_STEEP_GAIN, _RECENT_STEPS = 0.003, 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,11 +28,23 @@ class Level:
 
 @dataclass(frozen=True)
 class Budget:
-    """A descent stops at `evaluations`, or after `patience` steps in a row expect under `tolerance`."""
+    """A descent stops at `evaluations`, or after `patience` steps in a row expect under `tolerance`.
+
+    It gets up to `overtime` evaluations more, for as long as its loss still falls steeply.
+    """
 
     evaluations: int
     tolerance: float = 4e-4
     patience: int = 2
+    overtime: int = 0
+
+    def allows(self, losses: list[float]) -> bool:
+        """Whether one more evaluation may follow those that left these best losses."""
+        if len(losses) < self.evaluations:
+            return True
+        recent = losses[-_RECENT_STEPS - 1 :]
+        is_steep = recent[0] - recent[-1] > _STEEP_GAIN * _RECENT_STEPS
+        return is_steep and len(losses) < self.evaluations + self.overtime
 
 
 @dataclass(frozen=True)
@@ -63,6 +77,8 @@ class Schedule:
     tunes_kernel: bool = True
     # Whether a skewed target also gets the tuned kernel with a log link.
     links_tuned_kernel: bool = False
+    # Whether a small table also gets a search in a kernel family far from the tuned one's.
+    has_rival: bool = False
     # Each split has a search of its own, and adds its tuned kernels to the committee.
     splits: int = 1
     # A small table of quantities gets more of them, until this many rows calibrate, or all do.
@@ -85,7 +101,7 @@ class Schedule:
     plain_block_rows: int = 200
     plain_rows: int = 6000
     linear_rows: int = 1500
-    plain_budget: Budget = Budget(16, tolerance=1.5e-4)
+    plain_budget: Budget = Budget(16, tolerance=1.5e-4, overtime=16)
     # From a start that is tuned already, for another link or on more rows.
     plain_again_budget: Budget = Budget(8, tolerance=3e-4)
 
@@ -113,7 +129,7 @@ class Schedule:
 
     # --- The coarse stage
     coarse_level: Level = Level(inner=1000, scored=8000, folds=2, inverted=1200)
-    start_budget: Budget = Budget(8)
+    start_budget: Budget = Budget(8, overtime=16)
     # For a model that will not be enlarged: a user's kernel, or a table without check rows.
     fixed_form_budget: Budget = Budget(40)
 
@@ -155,10 +171,10 @@ class Schedule:
 
     # --- The fine stage
     fine_level: Level = Level(inner=2200, scored=7000, folds=1, inverted=3000)
-    fine_budget: Budget = Budget(8, tolerance=1e-3, patience=1)
+    fine_budget: Budget = Budget(8, tolerance=1e-3, patience=1, overtime=8)
     # Where rows are scarce an evaluation takes two folds, and on a small table it costs little.
-    scarce_fine_budget: Budget = Budget(10)
-    small_fine_budget: Budget = Budget(14, patience=1)
+    scarce_fine_budget: Budget = Budget(10, overtime=10)
+    small_fine_budget: Budget = Budget(14, patience=1, overtime=20)
 
     # --- The ridge and the overall scale, on all rows
     # The search evaluates once per doubling of the rows since its last stage, up to this many.
@@ -212,6 +228,11 @@ class Schedule:
             link_level=replace(self.link_level, inner=self.link_level.inner // 2),
         )
 
+    def for_family(self, family: str) -> "Schedule":
+        """For a search that stays in one kernel family."""
+        untried = EnlargementTrial(())
+        return replace(self, race_families=(family,), rougher_family=untried, smoother_family=untried)
+
     def within(self, max_memory: float) -> "Schedule":
         """With no more rows in any one matrix than this many bytes allow."""
         rows = int(min(np.sqrt(max_memory / _BYTES_PER_ENTRY), 1e6))
@@ -244,6 +265,7 @@ SCHEDULES = {
     "high": replace(
         DEFAULT,
         links_tuned_kernel=True,
+        has_rival=True,
         splits=5,
         patience_for_exact=10.0,
         plain_block_rows=400,

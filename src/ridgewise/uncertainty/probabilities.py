@@ -1,4 +1,4 @@
-"""Calibrated class probabilities from one-against-all regression scores."""
+"""Calibrated class probabilities, from one-against-all regression scores or from logits."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,6 +9,25 @@ from scipy.special import log_softmax
 # Scores estimate probabilities, so most of the bending is needed near 0 and 1.
 _EDGES = np.array([-np.inf, 0.0, 0.04, 0.12, 0.3, 0.7, 0.88, 0.96, 1.0, np.inf])
 _USUAL_SLOPE = 6.0
+# The prior std of the log of a sharpness, its limit, and the log likelihood that chance may gain by it.
+_SHARPNESS_STD, _MOST_SHARPNESS, _CHANCE_GAIN = 0.4, 2.0, 2.0
+
+
+def sharpness_of(logits: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+    """The factor that held-out rows ask of logits: one, unless it gains more than chance would.
+
+    Where classes are nearly separable, the ridge that parts them best also makes logits too large.
+    """
+    from scipy.optimize import minimize_scalar
+
+    def misfit(log_sharpness: float) -> float:
+        logs = log_softmax(np.exp(log_sharpness) * logits, axis=1)
+        return float((log_sharpness / _SHARPNESS_STD) ** 2 / 2 - weights @ np.vecdot(truth, logs))
+
+    limit = np.log(_MOST_SHARPNESS)
+    best = minimize_scalar(misfit, bounds=(-limit, limit), method="bounded")
+    gain = max(misfit(0.0) - best.fun, _CHANCE_GAIN)
+    return float(np.exp(best.x * (1 - (_CHANCE_GAIN / gain) ** 2)))
 
 
 def _ramps(scores: np.ndarray) -> np.ndarray:
