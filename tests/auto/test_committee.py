@@ -12,6 +12,7 @@ from ridgewise.auto.gross_errors import GrossErrors
 from ridgewise.engines import Engine
 from ridgewise.kernels import Matern
 from ridgewise.solvers import newton
+from ridgewise.uncertainty.probabilities import sharpness_of
 
 
 def linked_problem(link, rng, rows):
@@ -70,6 +71,21 @@ def test_effort_and_a_given_kernel_choose_the_members():
     assert AutoKernelRidge(effort="high", max_time=1e-9).fit(X, y).held_out_.rows.size == 5 * 120
 
 
+def test_high_effort_seats_a_rival_family():
+    X, y, _, _ = smooth_problem(150)
+    model = AutoKernelRidge(effort="high").fit(X[:, :2], np.abs(X[:, 0]) + y)
+    assert {"tuned", "rival"} <= {member.name for member in model.members_}
+
+
+@pytest.mark.parametrize("excess", [0.7, 1.0, 1.6])
+def test_logits_are_scaled_only_if_held_out_rows_show_the_need(excess):
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(2000, 3))
+    truth = np.eye(3)[(logits + rng.gumbel(size=logits.shape)).argmax(axis=1)]
+    found = sharpness_of(excess * logits, truth, np.ones(2000))
+    assert found == pytest.approx(1 / excess, rel=0 if excess == 1 else 0.07)
+
+
 def test_a_linear_target_is_followed_beyond_the_data():
     rng = np.random.default_rng(0)
     X = np.exp(1.5 * rng.normal(size=(700, 4)))
@@ -96,6 +112,7 @@ def test_the_total_of_rare_heavy_claims_is_kept():
         y = (rng.random(3500) < chance) * size * rng.lognormal(-0.5, 1, 3500)
         model = AutoKernelRidge(effort="low").fit(X[:2500], y[:2500])
         assert not len(model.suspect_rows_) and model.predict(X[2500:]).min() >= 0
+        assert model.predict(X[:2500]).sum() == pytest.approx(y[:2500].sum(), rel=0.01)
         # A training sample of such claims is itself some 10% off, which no model can know.
         luck = y[:2500].sum() / (chance * size)[:2500].sum()
         ratios.append(model.predict(X[2500:]).sum() / (chance * size)[2500:].sum() / luck)

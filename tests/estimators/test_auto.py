@@ -260,6 +260,17 @@ def test_operations_and_not_rows_decide_what_is_exact(monkeypatch):
     assert AutoKernelRidge(approximation=None, effort="low").fit(X, y).approximation_ is None
 
 
+def test_a_link_is_not_given_up_for_a_solve_a_little_over_budget(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3))
+    monkeypatch.setattr(affording, "_SURELY_AFFORDABLE_ROWS", 1000)
+    monkeypatch.setattr(affording, "exact_operations", lambda *_, **__: 2 * Engine.exact_operations)
+    noisy = 2 * X[:, 0] + rng.logistic(size=2000)
+    classifier = AutoKernelRidgeClassifier(effort="low").fit(X, noisy > 0)
+    assert classifier.approximation_ is None and classifier.members_[0].link == "logistic"
+    assert AutoKernelRidge(effort="low").fit(X, noisy).approximation_ == "nystrom"
+
+
 @pytest.mark.parametrize("labels", [[False, True], ["cat", "dog", "eel"], [7, -2, 100, 3]])
 def test_classifier_is_calibrated_and_consistent(labels):
     rng = np.random.default_rng(0)

@@ -162,6 +162,18 @@ def test_descent_finds_the_bottom_of_a_valley_beside_a_cliff():
     np.testing.assert_allclose(best.position, 1, atol=1e-3)
 
 
+@pytest.mark.parametrize(("slope", "expected"), [(0.1, 9), (0.001, 4)])
+def test_descent_runs_over_only_while_its_loss_falls_steeply(slope, expected):
+    visited = []
+
+    def ramp(x):
+        visited.append(x)
+        return Point(x, -slope * x[0], np.array([-slope]), None)
+
+    descend(ramp, np.zeros(1), Curvature(), Budget(4, tolerance=0, overtime=5), lambda *_: False)
+    assert len(visited) == expected
+
+
 @pytest.mark.parametrize("rows", [2, 19, 20, 300, 50_000])
 def test_rows_set_aside_never_tune(rows):
     plan = Plan.shuffled(rows, np.random.default_rng(0))[0]

@@ -163,11 +163,8 @@ def _choices(
         weights = Trial(
             study, [each.choice for each in candidates], workshop.schedule, []
         ).honest_vote.weights
-    heaviest = candidates[weights.argmax()].choice
-    # An approximation is least squares on the searched kernel, and would be no stand-in for another member.
-    has_stand_in = heaviest.name in ("tuned", "given") and heaviest.link == "identity"
     may_decline = settings.approximation == "auto" and not earlier and workshop.timeline is None
-    if has_stand_in and may_decline and affordable_rows(workshop, heaviest) < len(study.Y):
+    if may_decline and affordable_rows(workshop, candidates[weights.argmax()].choice) < len(study.Y):
         return [approximate(workshop, settings, LARGE_KINDS[1:])]
     return _exact_members(workshop, candidates, weights > 0, _settled(earlier))
 

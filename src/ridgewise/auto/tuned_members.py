@@ -41,7 +41,7 @@ def tuned_members(
         yield searched(workshop, "rival", view, trend, plain, lead, family)[0]
     if link and (link != "log" or workshop.schedule.links_tuned_kernel):
         linked = workshop.linked("tuned", space, link, view)
-        yield workshop.ready(Choice("tuned", view.kernel(linked.kernel), linked.alpha, link))
+        yield workshop.ready(workshop.choice("tuned", view.kernel(linked.kernel), linked.alpha, link))
     if workshop.timeline is None and not workshop.refiner.out_of_time:
         sample = workshop.study.task.X[workshop.tuning_rows[: workshop.schedule.judge_rows]]
         if (principal := principal_view(workshop.encoding, sample)) is not None:

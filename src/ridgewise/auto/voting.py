@@ -9,12 +9,14 @@ from scipy.special import log_softmax, softmax
 
 from ridgewise.auto.study import Choice, Study
 from ridgewise.models.responses import Calibrated, Response, Sharpened
-from ridgewise.tuning.losses import regression_loss
+from ridgewise.tuning.losses import USUAL_POWER, regression_loss
 from ridgewise.tuning.schedule import Schedule
 from ridgewise.uncertainty.probabilities import Link, sharpness_of
 
 # The Dirichlet prior counts as this much evidence for each member, which few rows cannot outweigh.
-_PRIOR_COUNT = 0.7
+_PRIOR_COUNT = 1.0
+# Least squares on a skewed target goes wild beside its few largest rows, which held-out ones seldom include.
+_PRIOR_COUNT_BESIDE_LOG = 0.3
 _PERFECT = 1e-24
 _MOST_ITERATIONS = 12.0
 # A skewed target's noise has a variance of this power of its mean, beside the usual one, plus a little.
@@ -65,7 +67,9 @@ class Vote:
             misfit = _cross_entropy(study.Y[rows], weights)
         elif logged:
             relative = study.in_units(np.mean(logged, axis=0))[:, 0] / study.centre[0]
-            misfit = _squares(task.Y[rows], weights / (relative + _LEAST_RELATIVE) ** _VARIANCE_POWER)
+            precisions = weights / (relative + _LEAST_RELATIVE) ** _VARIANCE_POWER
+            # Any power but two would favour a member that falls short of the mean.
+            misfit = _errors(task.Y[rows], precisions, power=2.0)
         else:
             misfit = _errors(task.Y[rows], weights)
         evidence = min(len(rows), _FORWARD_ROWS) if study.forward else len(rows)
@@ -75,6 +79,7 @@ class Vote:
             np.array(equal.each(predictions)),
             _tempered(misfit, evidence / len(rows)),
             evidence if task.is_regression else None,
+            _prior_counts(choices, is_skewed=bool(logged) and not study.forward),
             prices,
             schedule.least_weight,
         )
@@ -90,29 +95,22 @@ class Vote:
         return np.tensordot(self.weights, self.each(predictions), 1)
 
 
+def _prior_counts(choices: list[Choice], is_skewed: bool) -> np.ndarray:
+    is_doubted = [is_skewed and choice.link == "identity" for choice in choices]
+    return np.where(is_doubted, _PRIOR_COUNT_BESIDE_LOG, _PRIOR_COUNT)
+
+
 def _iterations(choice: Choice) -> float:
     """About how many times longer than under a large ridge its solve takes."""
     return float(np.clip(np.min(choice.alpha) ** -0.4, 1, _MOST_ITERATIONS))
 
 
-def _errors(Y: np.ndarray, weights: np.ndarray) -> Misfit:
+def _errors(Y: np.ndarray, weights: np.ndarray, power: float = USUAL_POWER) -> Misfit:
     """Errors of unknown size, as in tuning. Outputs are seldom independent, so together they count as one."""
 
     def misfit(predictions: np.ndarray) -> tuple[float, np.ndarray]:
-        score = regression_loss(predictions, Y, weights, _PERFECT)
+        score = regression_loss(predictions, Y, weights, _PERFECT, power)
         return len(Y) * score.value, len(Y) * score.slope
-
-    return misfit
-
-
-def _squares(Y: np.ndarray, weights: np.ndarray) -> Misfit:
-    """For one skewed output, where any power but two would favour a member that falls short of the mean."""
-    shares = weights / weights.sum()
-
-    def misfit(predictions: np.ndarray) -> tuple[float, np.ndarray]:
-        errors = predictions - Y
-        variance = shares @ errors[:, 0] ** 2 + _PERFECT
-        return len(Y) * np.log(variance) / 2, len(Y) * errors * shares[:, None] / variance
 
     return misfit
 
@@ -133,7 +131,7 @@ def _tempered(misfit: Misfit, share: float) -> Misfit:
     return tempered
 
 
-def _likeliest(predictions: np.ndarray, misfit: Misfit) -> np.ndarray:
+def _likeliest(predictions: np.ndarray, misfit: Misfit, counts: np.ndarray) -> np.ndarray:
     """The weights that maximise the posterior. `predictions` are (members, rows, outputs)."""
     from scipy.optimize import minimize
 
@@ -141,15 +139,20 @@ def _likeliest(predictions: np.ndarray, misfit: Misfit) -> np.ndarray:
         logs = log_softmax(logits)
         weights = np.exp(logs)
         loss, slope = misfit(np.tensordot(weights, predictions, 1))
-        in_logs = weights * np.tensordot(predictions, slope, 2) - _PRIOR_COUNT
-        return loss - _PRIOR_COUNT * logs.sum(), in_logs - weights * in_logs.sum()
+        in_logs = weights * np.tensordot(predictions, slope, 2) - counts
+        return loss - counts @ logs, in_logs - weights * in_logs.sum()
 
     start = np.zeros(len(predictions))
     return softmax(minimize(objective, start, jac=True, method="L-BFGS-B", bounds=[(-15, 15)] * len(start)).x)
 
 
 def _pruned(
-    predictions: np.ndarray, misfit: Misfit, evidence: int | None, prices: np.ndarray, least_weight: float
+    predictions: np.ndarray,
+    misfit: Misfit,
+    evidence: int | None,
+    counts: np.ndarray,
+    prices: np.ndarray,
+    least_weight: float,
 ) -> np.ndarray:
     """Drop members one at a time, while one is light or is expected to cut the error by under its price.
 
@@ -158,7 +161,7 @@ def _pruned(
     kept, shares = np.arange(len(predictions)), np.zeros(len(predictions))
     while len(kept) > 1:
         own = predictions[kept]
-        weights = _likeliest(own, misfit)
+        weights = _likeliest(own, misfit, counts[kept])
         together = np.tensordot(weights, own, 1)
         loss, slope = misfit(together)
         gains = []

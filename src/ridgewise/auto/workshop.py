@@ -13,7 +13,7 @@ from ridgewise.kernels import Kernel
 from ridgewise.solvers.likelihoods import LIKELIHOODS
 from ridgewise.solvers.problem import weighted_mean
 from ridgewise.tables.encoding import Encoding
-from ridgewise.tuning.linked import LinkedHoldOut
+from ridgewise.tuning.linked import LinkedHoldOut, with_intercept
 from ridgewise.tuning.refiner import Refiner, SomeSpace
 from ridgewise.tuning.schedule import Schedule
 from ridgewise.tuning.search import Search
@@ -93,7 +93,12 @@ class Workshop:
 
     def choice(self, name: str, kernel: Kernel, alpha: float, link: str = "identity") -> Choice:
         """With a ridge for each output, where they need their own."""
-        return self.study.by_output(Choice(name, kernel, alpha, link), self.tuning_rows)
+        return self._completed(Choice(name, kernel, alpha, link), self.tuning_rows)
+
+    def _completed(self, choice: Choice, rows: np.ndarray) -> Choice:
+        if choice.link == "identity":
+            return self.study.by_output(choice, rows)
+        return replace(choice, kernel=with_intercept(choice.kernel, choice.alpha))
 
     def ready(self, choice: Choice) -> Candidate:
         """A candidate that needs no more tuning."""
@@ -109,7 +114,7 @@ class Workshop:
 
     def retuned(self, validated: Choice, kernel: Kernel, alpha: float) -> Choice:
         """A choice that keeps its held-out predictions, with hyperparameters from all rows."""
-        return self.study.by_output(replace(validated, kernel=kernel, alpha=alpha), self.all_rows)
+        return self._completed(replace(validated, kernel=kernel, alpha=alpha), self.all_rows)
 
     def linked(self, name: str, shape: SomeSpace, link: str, view: View) -> SomeSpace:
         """The same shape, with its ridge and overall blocks tuned under the likelihood."""
@@ -124,7 +129,7 @@ class Workshop:
             # Few rows cannot show that logits are large, however well a boundary parts them.
             start = start.with_floor(max(start.floor, _LOGIT_ROWS / len(plan.training)))
         level = schedule.link_level
-        count = schedule.scarce_folds if plan.inner_rows < level.inner else level.folds
+        count = level.scarce_folds if plan.inner_rows < level.inner else level.folds
         objective = LinkedHoldOut(task, plan.tuning_folds(level.inner, level.scored, count), likelihood)
         return self.refiner.refine(
             f"{name}, {link}", start, objective, schedule.link_budget, only=start.overall

@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgewise.engines import Weights
 from ridgewise.engines.operator import add_parameters
-from ridgewise.kernels import Kernel
+from ridgewise.kernels import Constant, Kernel, Sum
 from ridgewise.kernels.base import Parameters
 from ridgewise.solvers.likelihoods import Likelihood
 from ridgewise.solvers.newton import NewtonSolver
@@ -15,16 +15,27 @@ from ridgewise.solvers.problem import weighted_mean
 from ridgewise.tuning.hypergradients import ALPHA
 from ridgewise.tuning.implicit import implicit_gradient
 from ridgewise.tuning.objectives import ObjectiveValue, TuningTask
+from ridgewise.tuning.spaces import part_of
 from ridgewise.tuning.splits import Fold
 
 # A bound on a fold model's error, on the link's scale. The error itself is far smaller.
 _TOLERANCE = 0.5
 
 
+def with_intercept(kernel: Kernel, alpha: float) -> Kernel:
+    """Plus an intercept whose prior std on the link's scale is one.
+
+    The offset is the link of the mean, which is too high or low once predictions spread around it.
+    Under a log link that would inflate every total.
+    """
+    return Sum(kernels=(kernel, Constant(constant_value=alpha)), weights=np.ones(2))
+
+
 class LinkedHoldOut:
     """Half the log of the mean deviance of each fold's validation rows. Predictions are on the link's scale.
 
-    The task's Y is as the likelihood takes it. `tolerance` is how far a fold's model may be from exact.
+    Each model has its kernel `with_intercept`. The task's Y is as the likelihood takes it.
+    `tolerance` is how far a fold's model may be from exact.
     """
 
     iterates_later = False
@@ -48,7 +59,7 @@ class LinkedHoldOut:
         model = LinkedFoldModel(
             self.task,
             self.folds[number],
-            kernel,
+            with_intercept(kernel, alpha),
             alpha,
             self.likelihood,
             self.tolerance,
@@ -68,7 +79,8 @@ class LinkedHoldOut:
         gradient = reduce(
             add_parameters, engine.map(lambda number: models[number].hypergradient(slopes[number]), numbers)
         )
-        return ObjectiveValue(np.log(deviance) / 2, gradient, eta)
+        in_alpha = gradient[ALPHA] + gradient["weights"][1] / alpha
+        return ObjectiveValue(np.log(deviance) / 2, part_of(gradient, "k1") | {ALPHA: in_alpha}, eta)
 
 
 class LinkedFoldModel:

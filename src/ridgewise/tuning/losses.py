@@ -8,7 +8,7 @@ import numpy as np
 # A loss this far below the targets' variance is rounding, and not worth chasing.
 _PERFECT = 1e-12
 # With squares, a few outliers steer the many hyperparameters. This is nearly as efficient without any.
-_POWER = 1.5
+USUAL_POWER = 1.5
 _SHARED = 0.02
 # Newton's method for the sharpness: its start, its most steps, and the relative step that ends it.
 _USUAL_SHARPNESS = 6.0
@@ -42,16 +42,20 @@ def mean_log(sizes: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def regression_loss(
-    predictions: np.ndarray, Y: np.ndarray, weights: np.ndarray, least: float = _PERFECT
+    predictions: np.ndarray,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    least: float = _PERFECT,
+    power: float = USUAL_POWER,
 ) -> Score:
     """The mean log of each output's typical error. A squared error under `least` is as good as none."""
     errors = predictions - Y
     share = weights / weights.sum()
     squares = errors**2 + least
-    powers = squares ** (_POWER / 2)
+    powers = squares ** (power / 2)
     value, by_output = mean_log(share @ powers)
     slope = errors * (powers / squares) * share[:, None] * by_output
-    return Score(value / _POWER, slope, powers @ by_output / _POWER)
+    return Score(value / power, slope, powers @ by_output / power)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

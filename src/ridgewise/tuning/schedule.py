@@ -24,6 +24,8 @@ class Level:
     folds: int
     # The rows of an objective that inverts their matrix.
     inverted: int
+    # With too few rows for two disjoint inner sets, this many folds give each most of them.
+    scarce_folds: int = 4
 
 
 @dataclass(frozen=True)
@@ -113,8 +115,6 @@ class Schedule:
     # --- Objectives
     # Up to this many tuning rows a table is small: its default objective inverts their whole matrix.
     small_rows: int = 1200
-    # With too few rows for two disjoint inner sets, this many folds give each most of them.
-    scarce_folds: int = 4
     # A row costs more to score the wider it is, so past this width fewer are, down to a share.
     fully_scored_features: int = 17
     least_scored_share: float = 0.35
@@ -170,7 +170,7 @@ class Schedule:
     setback_confidence: float = 1.0
 
     # --- The fine stage
-    fine_level: Level = Level(inner=2200, scored=7000, folds=1, inverted=3000)
+    fine_level: Level = Level(inner=2200, scored=7000, folds=1, inverted=3000, scarce_folds=2)
     fine_budget: Budget = Budget(8, tolerance=1e-3, patience=1, overtime=8)
     # Where rows are scarce an evaluation takes two folds, and on a small table it costs little.
     scarce_fine_budget: Budget = Budget(10, overtime=10)
@@ -278,7 +278,7 @@ SCHEDULES = {
         cheap_rows=30_000,
         coarse_level=Level(inner=1500, scored=10_000, folds=2, inverted=1200),
         second_kernel=replace(DEFAULT.second_kernel, rounds=(16,)),
-        fine_level=Level(inner=2500, scored=10_000, folds=1, inverted=3000),
+        fine_level=Level(inner=2500, scored=10_000, folds=1, inverted=3000, scarce_folds=2),
         fine_budget=Budget(16),
         small_fine_budget=Budget(25),
         scarce_fine_budget=Budget(14),

@@ -99,7 +99,7 @@ class Search:
         if self.kind == "holdout":
             folds = 1
         elif self._is_scarce(level):
-            folds = 2 if level is schedule.fine_level else schedule.scarce_folds
+            folds = level.scarce_folds
         else:
             folds = level.folds
         share = np.clip(schedule.fully_scored_features / self.task.X.shape[1], schedule.least_scored_share, 1)
