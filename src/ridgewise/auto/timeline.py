@@ -6,20 +6,23 @@ from typing import Self
 import numpy as np
 
 from ridgewise.auto.sample import Sample
-from ridgewise.kernels import Kernel, Laplacian, Linear, Periodic
+from ridgewise.kernels import Kernel, Laplacian, Linear, Periodic, Projected
 from ridgewise.tables.encoding import Encoding
 from ridgewise.tables.times import PERIODS
 
 # With fewer rows or moments than these, none can be held out as later ones.
 _FEWEST_ROWS, _FEWEST_MOMENTS = 20, 3
 _SAME_CLOCK = 0.9
-# How long a departure from the trend lasts, in stds of the time: for good, a season, and a spell.
-_MEMORIES = (6.0, 0.3, 0.02)
+# A random walk: its memory, in stds of the time, is several times the table's span. Offered a shorter
+# one, the likelihood takes it, and the forecast then falls back to the mean of long ago.
+_WALK = Laplacian(length_scale=12.0)
 # A cycle must repeat this often, and stand this far above its neighbours in the periodogram.
 _FEWEST_CYCLES, _PROMINENCE = 3, 15.0
 _PART_OF_YEAR = 0.4
 # Length scales of a periodic kernel.
-_ONE_WAVE, _ANY_SHAPE = 3.0, 0.4
+_ONE_WAVE, _ANY_SHAPE = 6.0, 0.4
+# So smooth a kernel is mostly a constant. At this weight its wave is as large as a standardised one.
+_WAVE_WEIGHT = _ONE_WAVE**2 / 2
 _HARMONICS = 6
 _MOST_STEPS, _PADDING = 100_000, 16
 
@@ -70,16 +73,24 @@ class Timeline:
         return cls(int(encoding.sources[chosen]), chosen, np.flatnonzero(clocks))
 
     def kernels(self, encoding: Encoding, t: np.ndarray, y: np.ndarray) -> list[Kernel]:
-        """Of the encoded time alone: the trend first, then departures from it, then any cycle in y."""
+        """Of the encoded time alone: the trend first, then a random walk, then any cycle in y."""
         column = encoding.columns[self.axis]
-        kernels: list[Kernel] = [Linear(), *(Laplacian(length_scale=memory) for memory in _MEMORIES)]
+        kernels: list[Kernel] = [Linear(), _WALK]
         year = PERIODS["year"] / encoding.scaling.scale[self.column]
         if column.form == "dates" and "year" not in column.cycles and np.ptp(t) > _PART_OF_YEAR * year:
             # Too short to show the seasons' shape, but one wave is a better guess than a trend.
-            kernels.append(Periodic(period=year, length_scale=_ONE_WAVE))
+            kernels.append(_WAVE_WEIGHT * Periodic(period=year, length_scale=_ONE_WAVE))
         elif column.form is None and (period := _period(t, y)):
             kernels.append(Periodic(period=period, length_scale=_ANY_SHAPE))
         return kernels
+
+    def drifting(self, X: np.ndarray, columns: np.ndarray, intercepts: list[Kernel]) -> list[Kernel]:
+        """Random walks of the slopes in some `columns` of rows like `X`, and of each of the `intercepts`."""
+        effects = list(intercepts)
+        if norm := np.linalg.norm(X[:, columns]) / np.sqrt(len(X)):
+            slopes = Projected(kernel=Linear(), matrix=np.full(len(columns), 1 / norm))
+            effects.append(slopes.on(columns.tolist()))
+        return [_WALK.on([self.column]) * effect for effect in effects]
 
 
 def _follow(numbers: np.ndarray, moments: np.ndarray) -> np.ndarray:
