@@ -37,8 +37,11 @@ class Shape:
         # A category of many levels has an intercept for each, in place of its mean targets.
         columns = np.flatnonzero(~np.isin(encoding.sources, encoding.sources[encoding.is_code]))
         extras = [SameLevel().on([column]) for column in np.flatnonzero(encoding.is_code).tolist()]
+        sample = workshop.study.task.X[workshop.tuning_rows[: workshop.schedule.plain_rows]]
         if timeline is not None:
             columns = np.setdiff1d(columns, timeline.clocks)
+            if name != "linear":
+                extras += timeline.drifting(sample, columns, extras)
             lasting = [
                 each for each in workshop.of_time if name != "linear" or not isinstance(each, Laplacian)
             ]
@@ -47,7 +50,7 @@ class Shape:
         if not has_columns:
             columns, units = np.arange(1), np.zeros(1)
         start = Plain.of(
-            workshop.study.task.X[workshop.tuning_rows[: workshop.schedule.plain_rows]],
+            sample,
             columns,
             encoding.sources[columns],
             extras,
