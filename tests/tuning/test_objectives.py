@@ -23,6 +23,7 @@ from ridgewise.tuning.splits import Fold, Plan
 OBJECTIVES = {
     "holdout": lambda task: HoldOut(task, [Fold(ROWS[:40], ROWS[40:])]),
     "kfold": lambda task: HoldOut(task, [Fold(ROWS[:30], ROWS[30:]), Fold(ROWS[30:], ROWS[:30])]),
+    "drift": lambda task: HoldOut(task, [Fold(ROWS[:20], ROWS[20:45]), Fold(ROWS[:45], ROWS[45:])], True),
     "loo": lambda task: LeaveOneOut(task, ROWS),
     "likelihood": lambda task: MarginalLikelihood(task, ROWS),
     "blocks": lambda task: BlockLikelihood(replace(task, weights=1e4 * task.weights), ROWS, 20),
@@ -171,3 +172,13 @@ def test_rows_set_aside_never_tune(rows):
         for fold in plan.tuning_folds(1000, 8000, count):
             used = np.concatenate([fold.inner, fold.validation, aside])
             assert len(fold.inner) and len(fold.validation) and len(set(used)) == len(used)
+
+
+def test_a_fold_that_drifts_as_a_whole_is_forgiven():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 1))
+    Y = np.sin(X) + 0.1 * rng.normal(size=(400, 1)) + (np.arange(400) >= 200)[:, None]
+    task = TuningTask(Engine(), X, Y, np.ones(400), regression_loss, True)
+    folds = [Fold(np.arange(200), np.arange(200, 400))]
+    strict, forgiving = (HoldOut(task, folds, each)(Matern(), 0.1).loss for each in (False, True))
+    assert np.exp(strict - forgiving) == pytest.approx(10, rel=0.3)

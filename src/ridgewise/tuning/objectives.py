@@ -102,11 +102,15 @@ def _working_precision(rows: int, alpha: float) -> type:
 
 
 class HoldOut:
-    """The loss on each fold's validation rows, of the exact model of its inner rows: k-fold, if several."""
+    """The loss on each fold's validation rows, of the exact model of its inner rows: k-fold, if several.
+
+    If it `forgives_drift`, the mean of a fold's errors hardly counts.
+    """
 
     iterates_later = True
 
-    def __init__(self, task: TuningTask, folds: list[Fold]) -> None:
+    def __init__(self, task: TuningTask, folds: list[Fold], forgives_drift: bool = False) -> None:
+        self.forgives_drift = forgives_drift
         self.task = task
         self.folds = folds
         self.scored = np.concatenate([fold.validation for fold in folds])
@@ -122,6 +126,16 @@ class HoldOut:
     def _models(self, kernel: Kernel, alpha: float) -> list["FoldModel"]:
         return self._each(lambda number: FoldModel(self.task, self.folds[number], kernel, alpha))
 
+    def _by_fold(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, np.cumsum([len(fold.validation) for fold in self.folds])[:-1])
+
+    def _drift(self, values: np.ndarray) -> np.ndarray | float:
+        """For each scored row, the mean of its fold's `values`. It shrinks, so a lone row counts."""
+        if not self.forgives_drift:
+            return 0.0
+        means = [own.sum(axis=0) / (len(own) + 1) for own in self._by_fold(values)]
+        return np.repeat(means, [len(fold.validation) for fold in self.folds], axis=0)
+
     def predict(self, kernel: Kernel, alpha: float) -> np.ndarray:
         """Predictions for the rows `scored`, without the cost of a gradient."""
         return np.vstack([model.predictions for model in self._models(kernel, alpha)])
@@ -129,8 +143,11 @@ class HoldOut:
     def __call__(self, kernel: Kernel, alpha: float) -> ObjectiveValue:
         models = self._models(kernel, alpha)
         predictions = np.vstack([model.predictions for model in models])
-        score = self.task.score(predictions, self.scored)
-        slopes = np.split(score.slope, np.cumsum([len(fold.validation) for fold in self.folds])[:-1])
+        score = self.task.score(
+            predictions - self._drift(predictions - self.task.Y[self.scored]), self.scored
+        )
+        # Taking means is symmetric, so the slope passes back through it in the same way.
+        slopes = self._by_fold(score.slope - self._drift(score.slope))
         gradient = reduce(
             add_parameters, self._each(lambda number: models[number].hypergradient(slopes[number]))
         )

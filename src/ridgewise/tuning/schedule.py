@@ -102,6 +102,8 @@ class Schedule:
     # A row costs more to score the wider it is, so past this width fewer are, down to a share.
     fully_scored_features: int = 17
     least_scored_share: float = 0.35
+    # Where a few periods' levels went is luck. A kernel tuned to it also flatters itself on their check rows.
+    forgives_drift: bool = False
 
     # --- The race between families
     # The rows that set the starting length scale and the knots of the warps.
@@ -199,6 +201,7 @@ class Schedule:
             plain_rows=self.plain_rows // 2,
             judge_rows=self.judge_rows // 2,
             validation_rows=2500,
+            forgives_drift=True,
             least_gain=6 * self.least_gain,
             full_metric=replace(self.full_metric, rounds=self.full_metric.rounds[:2]),
             free_warps=replace(self.free_warps, rounds=()),

@@ -103,7 +103,8 @@ class Search:
         else:
             folds = level.folds
         share = np.clip(schedule.fully_scored_features / self.task.X.shape[1], schedule.least_scored_share, 1)
-        return HoldOut(self.task, self.plan.tuning_folds(level.inner, int(level.scored * share), folds))
+        tuning = self.plan.tuning_folds(level.inner, int(level.scored * share), folds)
+        return HoldOut(self.task, tuning, schedule.forgives_drift)
 
     def verdict(self, space: Space, rows: int | None = None) -> Verdict:
         """Score the check rows with a model of `rows` rows: by default, the schedule's `judge_rows`."""
