@@ -152,6 +152,8 @@ def learn_column(
 
 
 def _axis(column: Column, present: np.ndarray) -> str | None:
+    if roles.is_attribute(column.name, present):
+        return None
     if column.form:
         return "time" if column.form == "dates" else None
     return roles.find_axis(column.name, present)

@@ -29,6 +29,12 @@ _ROW_NUMBER = re.compile(
 )
 _NUMBER_WORDS = {"no", "nr", "num", "number", "n", "index", "idx", "id", "count", "counter"}
 _YEAR_WORDS = {"year", "yr", "yyyy", "fy", "jahr", "année", "annee", "año", "ano", "anno"}
+# Events in the life of what a row is about, which say nothing of when it was observed.
+_LIFE_EVENTS = re.compile(
+    r"(date|year|yr)?(of)?(birth|born|built)(date|day|year|yr|dt)?|dob|yob|bday"
+    r"|geburts(datum|tag|jahr)|baujahr|naissance|nacimiento|nascimento"
+    r"|constructed|construction|founded|established|manufactured?|vintage|expiry|expires|expiration|maturity"
+)
 # Each word for a time, and the count at which it starts again where it is only a part of a date.
 _TIME_WORDS = {
     **dict.fromkeys(["t", "time", "timestep", "timestamp", "timepoint", "step", "period", "date"], 0),
@@ -56,6 +62,20 @@ def is_index(name: str, values: np.ndarray, declared: bool | None) -> bool:
 def _are_whole(values: np.ndarray) -> bool:
     # The first few nearly always settle it.
     return all((part == np.round(part)).all() for part in (values[:FEWEST_ROWS], values))
+
+
+def is_attribute(name: str, times: np.ndarray) -> bool:
+    """Whether times, all present, describe a row's subject, as a date of birth does.
+
+    A series, with as many rows at each even step, follows its time under any name.
+    """
+    if not any(_LIFE_EVENTS.fullmatch(word) for word in words_of(name)):
+        return False
+    steps, rows = np.unique(times / 2, return_counts=True)
+    gaps = np.diff(steps)
+    # Months differ in length by a tenth.
+    is_even = np.isclose(gaps, np.median(gaps), rtol=0.11, atol=0) & (rows[1:] == rows[:-1])
+    return bool(is_even.mean() < 0.75)
 
 
 def find_axis(name: str, values: np.ndarray) -> str | None:
