@@ -13,9 +13,11 @@ from ridgewise.tables.times import PERIODS
 # With fewer rows or moments than these, none can be held out as later ones.
 _FEWEST_ROWS, _FEWEST_MOMENTS = 20, 3
 _SAME_CLOCK = 0.9
-# A random walk: its memory, in stds of the time, is several times the table's span. Offered a shorter
-# one, the likelihood takes it, and the forecast then falls back to the mean of long ago.
+# A random walk: its memory, in stds of the time, is several times the table's span. Offered one near
+# the horizon, the likelihood takes it, and the forecast then falls back to the mean of long ago.
 _WALK = Laplacian(length_scale=12.0)
+# Departures that are over within a fiftieth of the span, which the walk would otherwise carry on.
+_SPELL = Laplacian(length_scale=0.03)
 # A cycle must repeat this often, and stand this far above its neighbours in the periodogram.
 _FEWEST_CYCLES, _PROMINENCE = 3, 15.0
 _PART_OF_YEAR = 0.4
@@ -73,9 +75,9 @@ class Timeline:
         return cls(int(encoding.sources[chosen]), chosen, np.flatnonzero(clocks))
 
     def kernels(self, encoding: Encoding, t: np.ndarray, y: np.ndarray) -> list[Kernel]:
-        """Of the encoded time alone: the trend first, then a random walk, then any cycle in y."""
+        """Of the encoded time alone: the trend first, then departures from it, then any cycle in y."""
         column = encoding.columns[self.axis]
-        kernels: list[Kernel] = [Linear(), _WALK]
+        kernels: list[Kernel] = [Linear(), _WALK, _SPELL]
         year = PERIODS["year"] / encoding.scaling.scale[self.column]
         if column.form == "dates" and "year" not in column.cycles and np.ptp(t) > _PART_OF_YEAR * year:
             # Too short to show the seasons' shape, but one wave is a better guess than a trend.
