@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from ridgewise.auto.clusters import cluster_folds
+from ridgewise.auto.horizon import without_luck
 from ridgewise.auto.noise import noise_model, predicted_noise
 from ridgewise.auto.sample import Sample
 from ridgewise.auto.trials import Trial
@@ -30,6 +32,8 @@ from ridgewise.uncertainty.spread import Spread, Surroundings
 ANCHORS = 3000
 _BATCH_CELLS = 100_000
 _PILE_ROWS, _PILE_SHARE = 20, 0.01
+# The level at which new clusters are compared with known ones. A spread's own scores are near one there.
+_LEVEL, _LEAST_SCORE = 0.9, 0.1
 
 
 @dataclass(frozen=True)
@@ -90,9 +94,14 @@ class Intervals:
         rows, predicted, nearby = gathered(checking or calibrating, calibration=not checking)
         relative = sum(member.weight for member in committee.members if member.link == "log")
         evidence = len(np.unique(rows)) if checking else 0
-        spread = Spread.fitted(
-            nearby, (Y[rows] - predicted) / scale, ridge, Y.min(axis=0) / scale, evidence, relative
-        )
+        errors, seen = (Y[rows] - predicted) / scale, nearby
+        if sample.rows.moments is not None:
+            times = sample.of_leaders(sample.rows.moments)
+            errors = without_luck(checking or calibrating, not checking, times, errors)
+            seen = Surroundings.stacked([nearby, nearby])
+        spread = Spread.fitted(seen, errors, ridge, Y.min(axis=0) / scale, evidence, relative)
+        if holds_rows and checking and tuned.plan.exchangeable:
+            spread = _for_new_clusters(engine, tuned, anchors, noise, spread, nearby, errors)
         apart = np.vstack([trial.disagreement(not checking) for trial in checking or calibrating])
         earlier = conformal_scores(Y[rows] - predicted, np.hypot(spread(nearby) * scale, apart))
         rows, predicted, nearby = gathered(calibrating, calibration=True)
@@ -131,6 +140,37 @@ class Intervals:
                 Surroundings(near[:, :1], near[:, 1:], loud, predicted[rows] / self.scale)
             )
         return np.hypot(spreads * self.scale, apart), seen
+
+
+def _for_new_clusters(
+    engine: Engine,
+    trial: Trial,
+    anchors: LocalModel,
+    noise: NystromModel | None,
+    spread: Spread,
+    nearby: Surroundings,
+    errors: np.ndarray,
+) -> Spread:
+    """A spread, fitted to `errors` of rows beside their like, that also holds for rows of a new cluster."""
+    search, study, vote = anchors.search(engine), trial.study, trial.honest_vote
+    folds = [] if search is None else cluster_folds(engine, search, trial.plan)
+    if not folds:
+        return spread
+    parts, far_errors = [], []
+    for fold in folds:
+        X, pool = study.task.X[fold.validation], _holding(anchors.problem.take(fold.inner))
+        each = [
+            study.predictor(choice, fold.inner)(X) if weight else np.zeros((len(X), len(study.scale)))
+            for choice, weight in zip(trial.choices, vote.weights, strict=True)
+        ]
+        predicted = study.in_units(vote(each)) / study.scale
+        near = _nearby(pool, study.scale, engine, anchors.problem.X[fold.validation])[0]
+        parts.append(Surroundings(near[:, :1], near[:, 1:], predicted_noise(engine, noise, X), predicted))
+        far_errors.append(study.Y[fold.validation] / study.scale - predicted)
+    far = Surroundings.stacked(parts)
+    usual = np.quantile(conformal_scores(errors, spread(nearby)), _LEVEL, axis=0)
+    needed = np.quantile(conformal_scores(np.vstack(far_errors), spread(far)), _LEVEL, axis=0)
+    return spread.steepened(nearby, far, needed / np.maximum(usual, _LEAST_SCORE))
 
 
 def _support(Y: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from scipy.special import expit
 # predicted noise, and the prediction's height above the lowest target. Hats in the prediction follow.
 _USUAL = np.array([0.0, 0.4, 0.15, 0.5, 0.0])
 _PRIOR = np.array([10.0, 0.2, 0.15, 0.4, 0.4])
-_HEIGHT = 4
+_SPARSENESS, _HEIGHT = 1, 4
+_LEAST_GAP = 0.7
 _HAT_PRIOR = 0.25
 # The priors narrow for fewer rows than this, and again for the tails, which few of the rows reach.
 _TRUSTED_ROWS, _TAIL_TRUST = 200, 0.6
@@ -101,6 +102,17 @@ class Spread:
         powers = _most_probable(pinball, features, powers, _TAIL_TRUST * trust)
         powers[:, 0] -= np.einsum("fo,sfo->so", centre, powers)
         return replace(start, powers=powers)
+
+    def steepened(self, near: Surroundings, far: Surroundings, shortfall: np.ndarray) -> Self:
+        """Growing faster with sparseness, to be `shortfall` times wider at `far` rows beside `near` ones."""
+        usual, sparse = (self._features(each)[:, _SPARSENESS].mean(axis=0) for each in (near, far))
+        # Rows that are hardly sparser cannot be told from the others, whatever the power.
+        steeper = np.log(np.maximum(shortfall, 1)) / np.maximum(sparse - usual, _LEAST_GAP)
+        steeper *= sparse > usual
+        powers = self.powers.copy()
+        powers[:, _SPARSENESS] += steeper
+        powers[:, 0] -= steeper * usual
+        return replace(self, powers=powers)
 
     def __call__(self, nearby: Surroundings) -> np.ndarray:
         """(2, rows, outputs): below and above."""
