@@ -51,7 +51,11 @@ class Horizon:
         lengths = np.concatenate([*ahead, [np.ptp(times) / 100]])
         drift = np.clip(shared.max(axis=0) / total, *_DRIFT_RANGE)
         usual, longest = np.maximum([lengths.mean(), lengths.max()], lengths[-1])
-        return cls(axis, float(times.max()), float(usual), float(longest), drift, np.ones(len(drift)))
+        # The nearest rows get the usual width, as the level that they start from is itself uncertain.
+        # The variance then grows by the drift's share over a whole period, which is twice `usual`.
+        growth = drift / 2
+        end = float(times.max())
+        return cls(axis, end, float(usual), float(longest), growth / (1 + growth), np.sqrt(1 + growth))
 
     def ahead(self, times: np.ndarray) -> np.ndarray:
         """How far past the end each time is; zero for earlier and for missing ones."""
@@ -60,11 +64,10 @@ class Horizon:
     def growth(self, ahead: np.ndarray) -> np.ndarray:
         """(rows, outputs): the width beside the usual one.
 
-        The level wanders as far as it was validated. Beyond that the slope is in doubt too. The nearest
-        rows get the usual width, since the level that they start from is itself uncertain.
+        The level wanders as far as it was validated. Beyond that the slope is in doubt too.
         """
         wandered = ahead / self.usual * np.maximum(1, ahead / self.longest)
-        return self.least * np.sqrt(1 - self.drift + self.drift * np.maximum(wandered, 1)[:, None])
+        return self.least * np.sqrt(1 - self.drift + self.drift * wandered[:, None])
 
 
 def without_luck(trials: list[Trial], calibration: bool, times: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ def with_later(fit: AutoFit, later: AutoFit, source: RowSource, is_exact: bool) 
     forward = replace(later.held_out, rows=source.positions(later.held_out.rows), later=None)
     # Later rows are no easier than those between the training rows, as of new groups.
     least = np.maximum(1, fit.held_out.errors["model"] / (forward.errors["model"] + 1e-300))
-    horizon = replace(later.horizon, least=np.minimum(least, _MOST_RAISE))
+    horizon = replace(later.horizon, least=later.horizon.least * np.minimum(least, _MOST_RAISE))
     later = replace(later, horizon=horizon, target_range=fit.target_range, held_out=None, history=[])
     later = later if is_exact else replace(later, approximation="subset")
     return replace(fit, later=later, held_out=replace(fit.held_out, later=forward))
