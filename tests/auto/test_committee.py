@@ -119,6 +119,19 @@ def test_the_total_of_rare_heavy_claims_is_kept():
     assert np.mean(ratios) == pytest.approx(1, abs=0.03)
 
 
+def test_a_target_that_is_mostly_an_exact_zero_is_no_worse_than_a_line():
+    ratios = []
+    for seed in (4, 7, 9):  # on these, a log link is wild on the few large rows
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(4000, 5))
+        X[:, 0] = (rng.random(4000) < 0.05) * rng.lognormal(2, 0.8, 4000).round(1)
+        y = X[:, 0] * rng.choice([1, 2], 4000, p=[0.8, 0.2])
+        models = (each.fit(X[:2000], y[:2000]) for each in (AutoKernelRidge(effort="low"), RidgeCV()))
+        ours, line = (rmse(model.predict(X[2000:]), y[2000:]) for model in models)
+        ratios.append(ours / line)
+    assert max(ratios) < 1.1
+
+
 def test_gross_errors_are_reported_and_do_no_harm():
     X, y, X_test, y_test = smooth_problem(700, test_rows=300)
     typed = y + 20

@@ -17,6 +17,8 @@ from ridgewise.uncertainty.probabilities import Link, sharpness_of
 _PRIOR_COUNT = 1.0
 # Least squares on a skewed target goes wild beside its few largest rows, which held-out ones seldom include.
 _PRIOR_COUNT_BESIDE_LOG = 0.3
+# A member is wild if its RMSE is this many times the best one's.
+_WILD_ERROR = 1.3
 _PERFECT = 1e-24
 _MOST_ITERATIONS = 12.0
 # A skewed target's noise has a variance of this power of its mean, beside the usual one, plus a little.
@@ -72,6 +74,9 @@ class Vote:
             misfit = _errors(task.Y[rows], precisions, power=2.0)
         else:
             misfit = _errors(task.Y[rows], weights)
+        counts = np.full(len(choices), _PRIOR_COUNT)
+        if logged and not study.forward:
+            counts = _skewed_counts(choices, (np.array(predictions) - task.Y[rows])[:, :, 0] ** 2 @ weights)
         evidence = min(len(rows), _FORWARD_ROWS) if study.forward else len(rows)
         work = (len(task.Y) / schedule.cheap_rows) ** 2 * np.array([_iterations(each) for each in choices])
         prices = schedule.least_gain * np.maximum(work, 1)
@@ -79,7 +84,7 @@ class Vote:
             np.array(equal.each(predictions)),
             _tempered(misfit, evidence / len(rows)),
             evidence if task.is_regression else None,
-            _prior_counts(choices, is_skewed=bool(logged) and not study.forward),
+            counts,
             prices,
             schedule.least_weight,
         )
@@ -95,9 +100,13 @@ class Vote:
         return np.tensordot(self.weights, self.each(predictions), 1)
 
 
-def _prior_counts(choices: list[Choice], is_skewed: bool) -> np.ndarray:
-    is_doubted = [is_skewed and choice.link == "identity" for choice in choices]
-    return np.where(is_doubted, _PRIOR_COUNT_BESIDE_LOG, _PRIOR_COUNT)
+def _skewed_counts(choices: list[Choice], squared_errors: np.ndarray) -> np.ndarray:
+    """Each choice's prior count beside a log link, which is zero if it may not stand.
+
+    That vote heeds the largest rows least, so it could not by itself rule out a member that is wild there.
+    """
+    counts = [_PRIOR_COUNT if choice.link == "log" else _PRIOR_COUNT_BESIDE_LOG for choice in choices]
+    return np.where(squared_errors > _WILD_ERROR**2 * squared_errors.min(), 0.0, counts)
 
 
 def _iterations(choice: Choice) -> float:
@@ -158,7 +167,8 @@ def _pruned(
 
     A misfit of quantities is the log of the error times the `evidence`. Any other is the error itself.
     """
-    kept, shares = np.arange(len(predictions)), np.zeros(len(predictions))
+    kept = np.flatnonzero(counts)
+    shares = np.zeros(len(predictions))
     while len(kept) > 1:
         own = predictions[kept]
         weights = _likeliest(own, misfit, counts[kept])
