@@ -7,6 +7,8 @@ from sklearn.linear_model import RidgeCV
 
 from ridgewise import AutoKernelRidge, load
 from ridgewise.kernels import Gaussian, Linear, Matern, Periodic, Tanimoto
+from ridgewise.models.responses import Calibrated, Exponential, LogOdds
+from ridgewise.uncertainty.probabilities import Link
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +34,16 @@ def test_slopes_of_the_mean_and_the_std_match_finite_differences(skewed):
         )
         expected = (up - down) / (2 * step)
         np.testing.assert_allclose(slopes[:, :, position], expected, atol=1e-3 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    ("response", "outputs"),
+    [(LogOdds(), 1), (Calibrated(Link(np.arange(1.0, 10), np.zeros(3))), 3), (Exponential(0.8), 1)],
+)
+def test_the_slope_of_a_response_matches_finite_differences(response, outputs):
+    scores = np.random.default_rng(0).uniform(-0.2, 1.2, (100, outputs))
+    expected = (response(scores + 1e-7) - response(scores - 1e-7)) / 2e-7
+    np.testing.assert_allclose(response.slope(scores), expected, rtol=1e-6)
 
 
 def test_the_covariance_is_that_of_the_samples_and_the_std(skewed):

@@ -73,11 +73,13 @@ def test_contractions_match_finite_differences(make, kernel):
     with make() as engine:
         own = engine.operator(kernel, X).contract(Weights.symmetrised(left, right))
         other = engine.operator(kernel, Z, X).contract(Weights(W))
+        slopes = engine.operator(kernel, Z, X).row_slopes(Weights(W))
     assert_gradient(own, kernel, lambda each: (left @ right.T * gram(each, X, X)).sum())
     assert_gradient(other, kernel, lambda each: (W * gram(each, Z, X)).sum())
     for got, function, at in [
         (own.rows + own.columns, lambda P: (left @ right.T * gram(kernel, P, P)).sum(), X),
         (other.rows, lambda P: (W * gram(kernel, P, X)).sum(), Z),
+        (slopes, lambda P: (W * gram(kernel, P, X)).sum(), Z),
     ]:
         np.testing.assert_allclose(got, finite_differences(function, at, 1e-6), rtol=1e-5, atol=1e-5)
 
@@ -198,6 +200,17 @@ def test_wide_contractions_match_finite_differences(make, kernel):
     with make() as engine:
         gradient = engine.operator(kernel, X).contract(Weights.symmetrised(left, right))
     assert_gradient(gradient, kernel, lambda each: (left.T @ gram(each, X, X) @ right).item())
+
+
+@each_engine
+def test_wide_row_slopes_match_dense_over_many_tiles(make):
+    rng = np.random.default_rng(6)
+    X, Z, W = rng.normal(size=(1100, 70)), rng.normal(size=(300, 70)), rng.normal(size=(300, 1100))
+    kernel = Gaussian(length_scale=9.0)
+    with make() as engine:
+        slopes = engine.operator(kernel, Z, X).row_slopes(Weights(W))
+    pulled = W * gram(kernel, Z, X) / 81
+    np.testing.assert_allclose(slopes, pulled @ X - pulled.sum(axis=1)[:, None] * Z, atol=1e-12)
 
 
 @each_engine

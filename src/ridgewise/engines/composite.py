@@ -3,9 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from copy import copy
-from functools import reduce
 from math import prod
-from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +40,7 @@ class _Composite(KernelOperator):
 
     @abstractmethod
     def combine(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
-        """Put together some array of kernel values from the parts' arrays."""
+        """Put together some array of kernel values from the parts' arrays, which it may overwrite."""
 
     def cross(self, X: Any) -> Self:
         return self.with_parts([part.cross(X) for part in self.parts])
@@ -95,25 +93,17 @@ class SumOperator(_Composite):
     kernel: Sum
 
     def combine(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
-        pairs = zip(self.parts, self.kernel.weights.tolist(), strict=True)
-        return reduce(add, (of_part(part) * weight for part, weight in pairs))
-
-    def _added(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
-        """`combine`, in place, for arrays that belong to nothing else."""
         total = None
         for part, weight in zip(self.parts, self.kernel.weights.tolist(), strict=True):
             own = of_part(part)
             if weight != 1:
                 own *= weight
-            total = own.astype(self.dtype, copy=False) if total is None else np.add(total, own, out=total)
+            if total is None:
+                total = own.astype(np.result_type(own, self.dtype), copy=False)
+            else:
+                total += own
         assert total is not None
         return total
-
-    def tile(self, rows: Index, columns: Index) -> np.ndarray:
-        return self._added(lambda part: part.tile(rows, columns))
-
-    def local_blocks(self, rows: Index, neighbours: np.ndarray) -> np.ndarray:
-        return self._added(lambda part: part.local_blocks(rows, neighbours))
 
     def _smoothness(self) -> float:
         # A faint rough term acts like more ridge, and leaves the kernel as smooth as it was.
@@ -163,6 +153,9 @@ class SumOperator(_Composite):
         merged.parameters["weights"] = values
         return merged
 
+    def row_slopes(self, weights: Weights | LocalWeights) -> np.ndarray:
+        return self.combine(lambda part: part.row_slopes(weights))
+
 
 class ProductOperator(_Composite):
     def combine(self, of_part: Callable[[KernelOperator], np.ndarray]) -> np.ndarray:
@@ -208,6 +201,10 @@ class MappedOperator(ForwardingOperator):
         by_rows, rows = self.kernel.pullback(dense(self.X), inner.rows)
         by_columns, columns = self.kernel.pullback(dense(self.Z), inner.columns)
         return Gradient(inner.value, add_parameters(by_rows, by_columns) | within, rows, columns)
+
+    def row_slopes(self, weights: Weights | LocalWeights) -> np.ndarray:
+        in_mapped = self.inner.row_slopes(weights)
+        return self.kernel.pullback(dense(self.X), in_mapped)[1]
 
 
 class OpaqueOperator(KernelOperator):

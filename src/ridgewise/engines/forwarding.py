@@ -67,6 +67,9 @@ class ForwardingOperator(KernelOperator):
     def contract(self, weights: Weights | LocalWeights) -> Gradient:
         return self.inner.contract(weights)
 
+    def row_slopes(self, weights: Weights | LocalWeights) -> np.ndarray:
+        return self.inner.row_slopes(weights)
+
     def metric(self) -> tuple[np.ndarray, np.ndarray] | None:
         return self.inner.metric()
 

@@ -113,6 +113,16 @@ class KernelOperator(Entries):
         """Differentiate `sum(weights * K)`. An operator that cannot has no parameters."""
         return Gradient.in_parameters(self.shape, partial(self._weighted_sum, weights), {})
 
+    def row_slopes(self, weights: Weights | LocalWeights) -> np.ndarray:
+        """The `rows` of `contract`, which an operator may find without the rest: (rows, features)."""
+        slopes = self.contract(weights).rows
+        if not slopes.size:
+            raise ValueError(
+                "A precomputed or callable kernel has no slopes in X: "
+                "use a kernel name, or ridgewise.kernels."
+            )
+        return slopes
+
     def _weighted_sum(self, weights: Weights | LocalWeights) -> float:
         def over_stripe(rows: slice) -> float:
             if isinstance(weights, LocalWeights):

@@ -12,8 +12,8 @@ from ridgewise.engines.elementary import ElementaryOperator, Pull
 from ridgewise.engines.operator import ROUNDING, Multiplier
 from ridgewise.engines.profiles import PROFILE_COST, profile_values, weigh_slopes
 from ridgewise.engines.resources import Resources
-from ridgewise.engines.tiles import spans
-from ridgewise.engines.weights import Tile
+from ridgewise.engines.tiles import TILE_COLUMNS, spans
+from ridgewise.engines.weights import LocalWeights, Tile, Weights
 from ridgewise.kernels.base import Parameters
 from ridgewise.kernels.pairings import SQUARED_DISTANCE
 from ridgewise.kernels.profiles import PROFILES
@@ -174,9 +174,7 @@ class StationaryOperator(ElementaryOperator):
 
     def pull(self, A: np.ndarray, B: np.ndarray, weights: Tile, work: float) -> Pull:
         if self._expands and A.ndim == 2:
-            return self._multiplied_out(
-                A, B, weights, self.engine.compiles(3 * work / self.cost * PROFILE_COST)
-            )
+            return self._multiplied_out(A, B, weights, self._compiles_slopes(work))
         if not self.engine.compiles(3 * work):
             if self.multiplies_out and A.ndim == 2:
                 return self._multiplied_out(A, B, weights, compiled=False)
@@ -191,18 +189,40 @@ class StationaryOperator(ElementaryOperator):
         return Pull(value, {}, rows, -columns)
 
     def _multiplied_out(self, A: np.ndarray, B: np.ndarray, weights: Tile, compiled: bool) -> Pull:
-        """`pull` by matrix products, as `sum(pulled * (a - b)) = a * sum(pulled) - pulled @ b`."""
+        """`pull` by matrix products."""
         pulled = self.statistic(A, B)
         value = weigh_slopes(self.kernel, pulled, weights.dense(), compiled)
-        rows = pulled.sum(axis=1)[:, None] * A - pulled @ B
-        columns = pulled.sum(axis=0)[:, None] * B - pulled.T @ A
-        return Pull(value, {}, 2 * rows, 2 * columns)
+        return Pull(value, {}, _pull_towards(pulled, A, B), _pull_towards(pulled.T, B, A))
+
+    def row_slopes(self, weights: Weights | LocalWeights) -> np.ndarray:
+        if not self._expands or self.symmetric or isinstance(weights, LocalWeights):
+            return super().row_slopes(weights)
+        compiled = self._compiles_slopes(self.work)
+
+        def of_stripe(rows: slice) -> np.ndarray:
+            A, total = self.A[rows], np.zeros(self.A[rows].shape)
+            for columns, _ in self.tiles_of(rows, 2 * TILE_COLUMNS):
+                pulled = self.statistic(A, self.B[columns])
+                weigh_slopes(self.kernel, pulled, weights.tile(rows, columns, self.dtype).dense(), compiled)
+                total += _pull_towards(pulled, A, self.B[columns])
+            return self.pullback(self.X[rows], total)[1]
+
+        return np.vstack(list(self.engine.map(of_stripe, self.stripes())))
+
+    def _compiles_slopes(self, work: float) -> bool:
+        """Whether the profile is compiled, in a job whose distances BLAS finds."""
+        return self.engine.compiles(3 * work / self.cost * PROFILE_COST)
 
     def pairing_pull(self, weights: np.ndarray, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         return self.kernel.pairing.pull(weights, A, B, self.scale)
 
     def pullback(self, X: Any, gradient: np.ndarray) -> tuple[Parameters, np.ndarray]:
         return self.kernel.pullback(X - self.origin, gradient)
+
+
+def _pull_towards(pulled: np.ndarray, A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """For each row a, `2 * sum(pulled * (a - b))` over the rows b."""
+    return 2 * (pulled.sum(axis=1)[:, None] * A - pulled @ B)
 
 
 def _batched(*arrays: np.ndarray) -> list[np.ndarray]:

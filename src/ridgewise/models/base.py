@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -137,6 +137,15 @@ class Model(ABC):
     def operator(self, engine: Engine) -> KernelOperator:
         """The symmetric operator of `points`."""
         return self.cached(engine, "operator", lambda: self._make_operator(engine))
+
+    def in_single_precision(self, engine: Engine) -> Self:
+        """A model whose predictions and slopes may take float32's speed and rounding, on this engine."""
+        return self
+
+    def _with_single_operator(self, engine: Engine) -> Self:
+        other = replace(self)
+        other.cached(engine, "operator", lambda: self.operator(engine).astype(np.float32))
+        return other
 
     def search(self, engine: Engine) -> NeighbourSearch | None:
         """A search among `points` in the kernel's metric, if it has one."""

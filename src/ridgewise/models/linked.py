@@ -15,6 +15,7 @@ from ridgewise.solvers.newton import NewtonSolver
 from ridgewise.solvers.problem import Problem, RidgeSystem, weighted_mean
 from ridgewise.uncertainty.bounds import prediction_rounding
 from ridgewise.uncertainty.posterior import Posterior
+from ridgewise.uncertainty.slopes import expansion_slopes
 
 # Flatter rows say nothing about the posterior, and would only make its system overflow.
 _LEAST_CURVATURE = 1e-8
@@ -95,8 +96,11 @@ class LinkedModel(RowModel):
     def _condition(self, engine: Engine, alpha: float) -> Posterior:
         return self.working.posterior(engine, alpha)
 
+    def in_single_precision(self, engine: Engine) -> Self:
+        return self._with_single_operator(engine)
+
     def gradient(self, engine: Engine, X: Any) -> np.ndarray:
-        return self.working.gradient(engine, X)
+        return expansion_slopes(self._differentiable(engine, X), self.coefficients)
 
     def hypergradient(
         self, engine: Engine, X: Any, slope: Slope, alpha: float, outputs: np.ndarray

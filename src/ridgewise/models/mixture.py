@@ -19,7 +19,7 @@ def covariance(engine: Engine, committee: Committee, X: np.ndarray) -> np.ndarra
 
 
 def gradient(engine: Engine, committee: Committee, X: np.ndarray) -> np.ndarray:
-    """The slopes of the mean: (rows, features, outputs)."""
+    """The slopes of the mean, or of a classifier's logits: (rows, features, outputs)."""
     return committee.mean([_gradient(engine, member, X) for member in committee.members])
 
 
@@ -45,4 +45,7 @@ def std_gradient(engine: Engine, committee: Committee, X: np.ndarray) -> np.ndar
 
 
 def _gradient(engine: Engine, member: Member, X: np.ndarray) -> np.ndarray:
-    return member.response.slope(member.model.predict(engine, X))[:, None] * member.model.gradient(engine, X)
+    model, response = member.model, member.response
+    # A linear response has one slope at all scores, which saves predicting.
+    scores = model.offset[None] if response.is_linear else model.predict(engine, X)
+    return response.slope(scores)[:, None] * model.gradient(engine, X)

@@ -106,6 +106,9 @@ class NystromModel(ProcessModel):
     def _predict(self, engine: Engine, X: Any) -> np.ndarray:
         return self.operator(engine).cross(X).product(self.coefficients)
 
+    def in_single_precision(self, engine: Engine) -> Self:
+        return self._with_single_operator(engine)
+
     def gradient(self, engine: Engine, X: Any) -> np.ndarray:
         return expansion_slopes(self._differentiable(engine, X), self.coefficients)
 

@@ -1,6 +1,7 @@
 """From a member's own scale to the one on which the committee averages: y's units, or logits by class."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from ridgewise.uncertainty.probabilities import Link
 class Response:
     """The identity. Each subclass is monotone, so a bound on its argument carries through."""
 
+    is_linear: ClassVar[bool] = True
+
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return scores
 
     def slope(self, scores: np.ndarray) -> np.ndarray:
-        """The derivative, for a response of quantities."""
+        """The derivative of each result in its own score."""
         return np.ones(scores.shape)
 
     def bend(self, scores: np.ndarray) -> np.ndarray:
@@ -31,6 +34,7 @@ class Response:
 class Exponential(Response):
     """The inverse of a log link up to `ceiling`, and its tangent beyond."""
 
+    is_linear = False
     ceiling: float
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
@@ -55,6 +59,9 @@ class LogOdds(Response):
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return scores * [-0.5, 0.5]
 
+    def slope(self, scores: np.ndarray) -> np.ndarray:
+        return self(np.ones(scores.shape))
+
     def bound(self, bound: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
         return bound * [0.5, 0.5]
 
@@ -63,10 +70,14 @@ class LogOdds(Response):
 class Calibrated(Response):
     """Logits from least-squares scores of the classes' indicators."""
 
+    is_linear = False
     link: Link
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return self.link.logits(scores)
+
+    def slope(self, scores: np.ndarray) -> np.ndarray:
+        return self.link.slopes_at(scores)
 
     def bound(self, bound: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
         return bound * self.link.slopes.max()

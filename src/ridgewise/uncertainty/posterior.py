@@ -16,7 +16,7 @@ from ridgewise.solvers.exact import ExactSolver, Method
 from ridgewise.solvers.local import krige, nearest_columns
 from ridgewise.solvers.problem import RidgeSystem, Solution, column_dots
 from ridgewise.solvers.spectrum import Spectrum, multiply
-from ridgewise.uncertainty.slopes import prior_slopes, slopes_of
+from ridgewise.uncertainty.slopes import prior_slopes
 
 # Fewer rows can only leave more variance, so any subset of them gives an upper bound.
 _NEIGHBOURS, _SUBSET = 100, 2000
@@ -51,7 +51,7 @@ class QuadraticPosterior(Posterior):
         """U, shaped like `test`, such that a variance changes by `d prior - 2 U[i] . d test[i]`."""
 
     def variance_slopes(self, test: KernelOperator) -> np.ndarray:
-        return -2 * slopes_of(test, Weights(self.weights(test))) + prior_slopes(test)
+        return -2 * test.row_slopes(Weights(self.weights(test))) + prior_slopes(test)
 
 
 def above_rounding(variance: np.ndarray, test: KernelOperator, prior: np.ndarray) -> np.ndarray:

@@ -49,3 +49,7 @@ class Link:
     def logits(self, scores: np.ndarray) -> np.ndarray:
         pieces = zip(self.slopes, _EDGES[:-1], _EDGES[1:], strict=True)
         return sum((slope * scores.clip(low, high) for slope, low, high in pieces), start=self.offsets)
+
+    def slopes_at(self, scores: np.ndarray) -> np.ndarray:
+        """The derivative of each logit in its score."""
+        return self.slopes[np.searchsorted(_EDGES[1:-1], scores)]

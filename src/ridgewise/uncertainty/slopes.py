@@ -5,27 +5,17 @@ import numpy as np
 from ridgewise.engines import KernelOperator, LocalWeights, Weights
 
 
-def slopes_of(test: KernelOperator, weights: Weights | LocalWeights) -> np.ndarray:
-    """Of each row's sum of `weights * test`."""
-    slopes = test.contract(weights).rows
-    if not slopes.size:
-        raise ValueError(
-            "A precomputed or callable kernel has no slopes in X: use a kernel name, or ridgewise.kernels."
-        )
-    return slopes
-
-
 def expansion_slopes(test: KernelOperator, coefficients: np.ndarray) -> np.ndarray:
     """Of `test @ coefficients`, with the outputs as a third axis."""
     ones = np.ones((test.shape[0], 1))
-    return np.dstack([slopes_of(test, Weights(ones, column[:, None])) for column in coefficients.T])
+    return np.dstack([test.row_slopes(Weights(ones, column[:, None])) for column in coefficients.T])
 
 
 def local_slopes(test: KernelOperator, neighbours: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Of each point's kernel values with its neighbours and, last, with itself, under `weights`."""
     itself = np.zeros(weights.shape)
     itself[:, -1] = 1
-    return slopes_of(test, LocalWeights(neighbours, itself[:, :, None], weights[:, :, None]))
+    return test.row_slopes(LocalWeights(neighbours, itself[:, :, None], weights[:, :, None]))
 
 
 def prior_slopes(test: KernelOperator) -> np.ndarray:
