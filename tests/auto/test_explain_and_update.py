@@ -1,3 +1,5 @@
+from dataclasses import replace
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -8,6 +10,8 @@ from reference import coverage, dense_committee, rmse, smooth_problem
 
 from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier, load, plots
 from ridgewise.auto.donors import Donors
+from ridgewise.auto.explaining import background, shapley_values
+from ridgewise.kernels import Polynomial, SameLevel, Sum
 
 EFFECTS = {"p": 0.0, "q": 1.0, "r": -1.0, "new": 4.0, "newer": -4.0}
 
@@ -28,11 +32,11 @@ def model():
 
 
 def test_shares_match_exact_shapley_values(model):
-    (background, y), (X, _) = table(200, 0), table(3, 1)
+    (base, y), (X, _) = table(200, 0), table(3, 1)
     exact = np.zeros((3, 4))
     for row in range(3):
         for order in permutations(range(4)):
-            mixed, before = background, model.predict(background).mean()
+            mixed, before = base, model.predict(base).mean()
             for column in order:
                 mixed = mixed.assign(**{X.columns[column]: X.iloc[row, column]})
                 exact[row, column] += (model.predict(mixed).mean() - before) / 24
@@ -56,6 +60,76 @@ def test_shares_add_up_even_with_unknown_cells(target):
     result, expected = model.explain(X_new), getattr(model, "decision_function", model.predict)(X_new)
     assert result.values.shape == (5, 4, *expected.shape[1:])
     np.testing.assert_allclose(result.base_values + result.values.sum(axis=1), expected, atol=1e-10)
+
+
+def wide_table(rows, seed):
+    """48 noisy readings of three quantities."""
+    rng = np.random.default_rng(seed)
+    hidden = rng.uniform(-1.5, 1.5, (rows, 3))
+    X = np.tanh(hidden @ np.random.default_rng(9).normal(0, 0.6, (3, 48))) + rng.normal(0, 0.1, (rows, 48))
+    return X, np.sin(hidden[:, 0] * hidden[:, 1]) + hidden[:, 2] + 0.05 * rng.normal(size=rows)
+
+
+def walked_shares(predict, row, base, repeats):
+    """The mean step of each column, over walks from every `base` row in random orders and their reverses."""
+    starts, columns = np.tile(base, (2 * repeats, 1)), len(row)
+    turns = np.random.default_rng(1).random((len(starts) // 2, columns)).argsort(axis=1)
+    turns = np.vstack([turns, columns - 1 - turns])
+    path = np.column_stack([predict(np.where(turns < turn, row, starts)) for turn in range(columns + 1)])
+    return np.take_along_axis(np.diff(path), turns, axis=1).mean(axis=0)
+
+
+def minor_columns(model):
+    with model.engine() as engine:
+        return background(engine, model.fit_).minor
+
+
+@pytest.mark.parametrize("target", ["plain", "huge", "floor", "classes"])
+def test_grouped_shares_match_walks_of_one_column_a_step(target):
+    (X, y), (X_new, _) = wide_table(200, 0), wide_table(3, 1)
+    y = {"plain": y, "huge": 1e60 * y, "floor": np.maximum(y, 0), "classes": y > 0}[target]
+    model = (AutoKernelRidgeClassifier if target == "classes" else AutoKernelRidge)(effort="low").fit(X, y)
+    predict = getattr(model, "decision_function", model.predict)
+    result = model.explain(X_new)
+    assert len(minor_columns(model)) >= 38
+    expected = [walked_shares(predict, row, X, repeats=4) for row in X_new]
+    assert np.linalg.norm(result.values - expected) < 0.05 * np.linalg.norm(expected)
+    totals = result.base_values + result.values.sum(axis=1)
+    np.testing.assert_allclose(totals, predict(X_new), rtol=0, atol=1e-12 * y.std())
+    alone = model.explain(X_new[1:2]).values[0]
+    np.testing.assert_allclose(alone, result.values[1], rtol=0, atol=1e-9 * np.abs(alone).max())
+
+
+def test_grouped_shares_are_exact_for_a_quadratic():
+    (X, y), (X_new, _) = wide_table(100, 0), wide_table(1, 1)
+    model = AutoKernelRidge(kernel=Polynomial(degree=2), max_time=1e-9).fit(X, y)
+    assert len(minor_columns(model)) >= 38
+    expected = walked_shares(model.predict, X_new[0], X, repeats=1)
+    np.testing.assert_allclose(model.explain(X_new).values[0], expected, atol=1e-4 * np.abs(expected).max())
+
+
+def test_columns_without_slopes_take_steps_of_their_own():
+    X, y = wide_table(100, 0)
+    X = X.round()
+    kernel = Sum(kernels=[SameLevel().on([column]) for column in range(48)])
+    model = AutoKernelRidge(kernel=kernel, max_time=1e-9).fit(X, y)
+    expected = walked_shares(model.predict, X[0], X, repeats=1)
+    np.testing.assert_allclose(model.explain(X[:1]).values[0], expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("columns", [4, 48])
+def test_a_column_that_equals_the_background_has_no_share(columns):
+    X, y = wide_table(100, 0)
+    X = X[:, :columns]
+    model = AutoKernelRidge(effort="low").fit(X, y)
+    with model.engine() as engine:
+        fit, base = model.fit_, background(engine, model.fit_)
+        row = base.rows[:1].copy()
+        base = replace(base, rows=np.where(np.arange(columns) % 2, row, base.rows))
+        values = shapley_values(
+            partial(fit.predict_encoded, engine), row, base, fit.encoding.sources, columns
+        )[0]
+    assert np.abs(values[0, 1::2]).max() < 1e-12 < np.abs(values[0, ::2]).max()
 
 
 def test_importance_is_the_share_of_error_that_a_column_explains():
