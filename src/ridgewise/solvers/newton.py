@@ -83,7 +83,6 @@ class NewtonSolver:
         self.weights = weights[:, None] / alpha
         self.amplitude = np.sqrt(operator.diagonal())
         self.steps = 0
-        self._is_cautious = False
         typical = self.weights * likelihood.curvature(offset[None])
         self._least = _LEAST_CURVATURE * float(np.median(typical.max(axis=1)))
         self._condition = self.amplitude**2 @ typical.max(axis=1)
@@ -194,9 +193,8 @@ class NewtonSolver:
             moved = at.moved(direction, 1.0) if unseen else self._line_search(at, direction, slope)
             change = moved.coefficients + slope(moved.fitted) - gradient
             if moved is at or (unseen and np.linalg.norm(gradient + change) >= np.linalg.norm(gradient)):
-                if is_fresh and (self._is_cautious or not self.likelihood.coupled):
+                if is_fresh:
                     break
-                self._is_cautious |= is_fresh
                 self._solvers = []  # a rough step on old solvers need not descend
                 continue
             step = moved.moved(at, -1.0)
@@ -243,14 +241,8 @@ class NewtonSolver:
             [_ridge_step(*each) for each in zip(self._solvers, wanted.T, curvature.T, strict=True)]
         )
         if self.likelihood.coupled:
-            # Taken from each class in proportion to its curvature, so that unlikely ones stay untouched.
-            # Only equal shares are sure to descend, though.
-            share = (
-                1 / curvature.shape[1]
-                if self._is_cautious
-                else curvature / curvature.sum(axis=1, keepdims=True)
-            )
-            coefficients -= share * coefficients.sum(axis=1, keepdims=True)
+            # What the classes share leaves the loss as it is, and only adds to the norm.
+            coefficients -= coefficients.mean(axis=1, keepdims=True)
         fitted = self._fast.product(coefficients)
         for (step, change), earlier in zip(memory, reversed(shares), strict=True):
             amount = earlier - np.vdot(change, fitted) / np.vdot(step.fitted, change)
