@@ -10,7 +10,7 @@ from spaces import ROWS, assert_gradient_matches, jittered, largest_space, make_
 from ridgewise.engines import Engine
 from ridgewise.kernels import Constant, Gaussian, Laplacian, Linear, SameLevel
 from ridgewise.models.linked import LinkedModel
-from ridgewise.solvers import newton
+from ridgewise.solvers import newton, sampled_steps
 from ridgewise.solvers.likelihoods import LIKELIHOODS
 from ridgewise.solvers.problem import Problem
 from ridgewise.tuning.blocks import BlockLikelihood, with_levels_together
@@ -46,6 +46,29 @@ def test_the_bound_covers_the_distance_to_a_dense_solve(link, seed, kernel, alph
         got, bound = model.predict(engine, X_test), model.error_bound(engine, X_test)
     assert (np.abs(got - dense_linked(kernel, link, X, Y, X_test, alpha, weights)) <= bound + 1e-7).all()
     assert model.certificate.max() <= tolerance
+
+
+@pytest.mark.parametrize(("size", "suffices"), [(3.0, True), (0.05, False)])
+def test_sampled_steps_reach_the_dense_solution_or_give_way(monkeypatch, size, suffices):
+    monkeypatch.setattr(newton, "_SAMPLED_ROWS", 0)
+    monkeypatch.setattr(sampled_steps, "_SIZE", size)
+    X, y, X_test, _ = smooth_problem(220, noise=0.3)
+    # Ordered classes, of which one has three rows.
+    Y = np.eye(4)[np.digitize(y, np.quantile(y, [0.012, 0.3, 0.7]))]
+    kernel, weights = Laplacian(length_scale=6.0), np.ones(220)
+    with Engine() as engine:
+        operator, offset = engine.operator(kernel, X), np.log(Y.mean(axis=0))
+        solver = newton.NewtonSolver(operator, LIKELIHOODS["softmax"], Y, weights, 0.03, offset)
+        solution, _ = solver.solve(1e-5)
+        got = offset + operator.cross(X_test).product(solution.coefficients)
+    assert isinstance(solver._solvers, sampled_steps.SampledSteps) == suffices
+    np.testing.assert_allclose(got, dense_linked(kernel, "softmax", X, Y, X_test, 0.03, weights), atol=1e-5)
+
+
+def test_the_hypergradient_through_sampled_steps_matches_finite_differences(monkeypatch):
+    monkeypatch.setattr(newton, "_SAMPLED_ROWS", 0)
+    monkeypatch.setattr(sampled_steps, "_SIZE", 2.5)
+    test_the_implicit_hypergradient_matches_finite_differences("softmax")
 
 
 def plain_space(task, **options):

@@ -14,6 +14,8 @@ from ridgewise.kernels.mapped import dense
 
 # By default an operator keeps about 1 GB of a narrow table's entries, and more of costlier ones.
 _BYTES_PER_COST = 4e7
+# Past this many outputs, two passes by BLAS are as quick as one that takes the outputs in turn.
+_MOST_FUSED_OUTPUTS = 8
 
 
 class MatrixOperator(KernelOperator):
@@ -90,7 +92,7 @@ class StoredOperator(ForwardingOperator):
         recompute, outputs = self.inner.multiplier(V), V.shape[1]
         V = np.array(V, self.dtype, order="C")
         by_output = np.array(V.T, order="C")
-        fused = outputs <= 4 and self.engine.compiles(self.shape[0] ** 2 * self.cost)
+        fused = outputs <= _MOST_FUSED_OUTPUTS and self.engine.compiles(self.shape[0] ** 2 * self.cost)
         if fused:
             from ridgewise.engines.compiled.sweeps import stored_product
 

@@ -3,6 +3,7 @@
 With `f = K a`, the gradient is the function whose coefficients are `alpha a + w * slope`. A Newton step
 solves a ridge problem whose row weights are the loss's curvature. Building that solver is the costly
 part, so it is kept while the curvature stays near: as a preconditioner, or as a factor that L-BFGS corrects.
+Several classes start with the cheaper `SampledSteps`, and keep to those while they gain enough.
 """
 
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from ridgewise.solvers.direct import DirectSolver
 from ridgewise.solvers.iterative import IterativeSolver
 from ridgewise.solvers.likelihoods import Likelihood
 from ridgewise.solvers.problem import RidgeSystem, column_norms
+from ridgewise.solvers.sampled_steps import SampledSteps, most_sampled
 
 # Up to this many rows steps are direct, and to half as many more past this ratio of variance to noise.
 _DIRECT_ROWS, _EASY_CONDITION = 1900, 5.0
@@ -36,6 +38,8 @@ _INNER_RESIDUAL, _INNER_ITERATIONS = 0.04, 60
 # float32 serves up to this ratio of the kernel's total variance to the noise.
 _SINGLE_CONDITION = 2e6
 _LONGEST_STEP = 4.0
+# From this many rows on, steps are sampled until so many of them in a row leave this share of the gradient.
+_SAMPLED_ROWS, _PATIENCE, _STALLED = 1200, 10, 0.4
 
 ByRow = Callable[[np.ndarray], np.ndarray]
 
@@ -83,11 +87,20 @@ class NewtonSolver:
         self.weights = weights[:, None] / alpha
         self.amplitude = np.sqrt(operator.diagonal())
         self.steps = 0
+        self._whole_steps = 0
         typical = self.weights * likelihood.curvature(offset[None])
         self._least = _LEAST_CURVATURE * float(np.median(typical.max(axis=1)))
         self._condition = self.amplitude**2 @ typical.max(axis=1)
         single = self._condition < _SINGLE_CONDITION and len(Y) > 200
         self._use(np.float32 if single else np.float64)
+        self._is_sampling = self._sampling_pays()
+
+    def _sampling_pays(self) -> bool:
+        rows, outputs = self.Y.shape
+        affordable = self.operator.engine.affords(2 * outputs * triangle_bytes(most_sampled(rows)))
+        return (
+            self.likelihood.coupled and rows >= _SAMPLED_ROWS and affordable and not self.operator.on_device
+        )
 
     @cached_property
     def name(self) -> str:
@@ -104,7 +117,7 @@ class NewtonSolver:
         return self._fast.dtype
 
     def _use(self, dtype: type) -> None:
-        self._solvers: list[DirectSolver | IterativeSolver] = []
+        self._solvers: list[DirectSolver | IterativeSolver] | SampledSteps = []
         self._built_for = np.empty(0)
         self._fast = stored(self.operator.astype(dtype), 0)
         self._unseen = 30 * np.finfo(self._fast.dtype).eps * np.linalg.norm(self.amplitude**2)
@@ -147,7 +160,11 @@ class NewtonSolver:
         while True:
             at = Iterate(at.coefficients, self.operator.product(at.coefficients))
             distance, allowance = self.distance(at), self.rounding(at)
-            if distance + allowance <= tolerance or distance < allowance / 4 or self.steps >= 2 * _MOST_STEPS:
+            if (
+                distance + allowance <= tolerance
+                or distance < allowance / 4
+                or self._whole_steps >= 2 * _MOST_STEPS
+            ):
                 return at, distance + allowance
             if not distance < best / 3:
                 if self._fast.dtype == np.float64:
@@ -175,15 +192,33 @@ class NewtonSolver:
     def _minimise(
         self, at: Iterate, slope: ByRow, curvature: ByRow, done: Callable[[Iterate], bool]
     ) -> Iterate:
+        if self._is_sampling:
+            at = self._descend(at, slope, curvature, done)
+            if done(at):
+                return at
+            self._is_sampling = False
+            self._solvers = []
+        before = self.steps
+        at = self._descend(at, slope, curvature, done)
+        self._whole_steps += self.steps - before
+        return at
+
+    def _descend(
+        self, at: Iterate, slope: ByRow, curvature: ByRow, done: Callable[[Iterate], bool]
+    ) -> Iterate:
         memory: list[tuple[Iterate, np.ndarray]] = []
         gradient = at.coefficients + slope(at.fitted)
-        size = np.inf
+        sizes = [np.inf] * _PATIENCE
         for _ in range(_MOST_STEPS):
             if done(at):
                 break
             now = curvature(at.fitted)
-            earlier, size = size, float(np.linalg.norm(gradient / np.sqrt(now)))
-            is_fresh = self._refreshed(now, is_slow=size > _SLOW * earlier)
+            sizes.append(float(np.linalg.norm(gradient / np.sqrt(now))))
+            if self._is_sampling and sizes[-1] > _STALLED * max(sizes[-1 - _PATIENCE : -1]):
+                break
+            is_fresh = self._refreshed(now, is_slow=sizes[-1] > _SLOW * sizes[-2])
+            if is_fresh:  # sizes under different curvatures say little about the rate
+                sizes[-2] = np.inf
             # An iterative step has the current curvature, and so no use for a memory unless classes couple.
             if is_fresh or (self.name == "iterative" and not self.likelihood.coupled):
                 memory = []
@@ -210,11 +245,18 @@ class NewtonSolver:
             # Rows that are flat under both hardly affect a step.
             mass, drift = curvature + self._built_for, np.log(curvature / self._built_for)
             # Unless a part of the function has only such rows, and then steps gain little.
-            is_held_back = is_slow and self.name == "iterative" and np.abs(drift).max() > np.log(_REACH)
+            iterates = self.name == "iterative" and not self._is_sampling
+            is_held_back = is_slow and iterates and np.abs(drift).max() > np.log(_REACH)
             if np.average(drift**2, weights=mass) < _DRIFT**2 and not is_held_back:
                 return False
         self._solvers = []
         self._built_for = curvature
+        if self._is_sampling:
+            try:
+                self._solvers = SampledSteps(self._fast, curvature, self.amplitude**2)
+                return True
+            except np.linalg.LinAlgError:
+                self._is_sampling = False
         self._solvers = [self._ridge_solver(1 / column) for column in curvature.T]
         return True
 
@@ -226,6 +268,16 @@ class NewtonSolver:
         solver = DirectSolver(RidgeSystem(self._fast, noise), checked=False)
         return solver if solver.factor else DirectSolver(RidgeSystem(self.operator, noise), checked=False)
 
+    def _newton_step(self, wanted: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        if isinstance(self._solvers, SampledSteps):
+            return self._solvers(wanted)
+        # A preconditioner would fail for the rows that have gone flat since it was built.
+        reach = _REACH if self.name == "iterative" else 1.0
+        curvature = curvature.clip(self._built_for / reach, self._built_for * reach)
+        return np.hstack(
+            [_ridge_step(*each) for each in zip(self._solvers, wanted.T, curvature.T, strict=True)]
+        )
+
     def _direction(
         self, gradient: np.ndarray, curvature: np.ndarray, memory: list[tuple[Iterate, np.ndarray]]
     ) -> Iterate:
@@ -234,12 +286,7 @@ class NewtonSolver:
         for step, change in reversed(memory):
             shares.append(np.vdot(step.fitted, wanted) / np.vdot(step.fitted, change))
             wanted = wanted - shares[-1] * change
-        # A preconditioner would fail for the rows that have gone flat since it was built.
-        reach = _REACH if self.name == "iterative" else 1.0
-        curvature = curvature.clip(self._built_for / reach, self._built_for * reach)
-        coefficients = np.hstack(
-            [_ridge_step(*each) for each in zip(self._solvers, wanted.T, curvature.T, strict=True)]
-        )
+        coefficients = self._newton_step(wanted, curvature)
         if self.likelihood.coupled:
             # What the classes share leaves the loss as it is, and only adds to the norm.
             coefficients -= coefficients.mean(axis=1, keepdims=True)
