@@ -18,7 +18,7 @@ _POOL_ROWS = 2000
 _BACKGROUND, _SMALL_BACKGROUND, _SMALL_ROWS = 64, 256, 1500
 _BATCH_CELLS = 2_000_000
 _GRID_POINTS, _MOST_LEVELS = 40, 12
-# A column with this share of all columns' squared effects takes steps of its own, as do up to so many.
+# Columns with over this share of all squared effects take steps of their own, up to this many of them.
 _MAJOR_SHARE, _MOST_MAJOR = 0.02, 10
 # The pairs of background rows between which those effects are measured.
 _PROBES = 16
