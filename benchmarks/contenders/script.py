@@ -23,6 +23,9 @@ def main(command: str, path: str) -> None:
         joblib.dump(model, "model.joblib")
     elif command == "predict":
         pd.DataFrame({"prediction": joblib.load("model.joblib").predict(X)}).to_csv("out.csv", index=False)
+    elif command == "explain":
+        shares = joblib.load("model.joblib").predict(X, pred_contrib=True)
+        pd.DataFrame(shares, columns=[*X, "base"]).to_csv("out.csv", index=False)
     else:
         print(joblib.load("model.joblib").score(X, y))
 

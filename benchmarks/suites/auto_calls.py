@@ -12,7 +12,13 @@ from benchmarks.measure import time_calls
 from benchmarks.suite import Case, Contender, Metrics, Suite, Task
 
 BATCH = 10_000
-SIZES = (("mixed", 500), ("mixed", 5_000), ("wide", 2_000))
+CASES = [
+    Case("mixed", 500, generated=True),
+    Case("mixed", 5_000, generated=True),
+    # At the default effort, this one's fits alone would take longer than all the rest.
+    Case("mixed", 50_000, "low", settings={"effort": "low"}, generated=True),
+    Case("wide", 2_000, generated=True),
+]
 CALLS = (
     *("fit", "error", "predict 1 row", "predict 10,000", "interval of 1 row"),
     *("interval of 10,000", "std of 10,000", "error_bound of 10,000", "save", "load"),
@@ -52,7 +58,8 @@ def measure(split: Split, regressor: Any, classifier: Any, own: dict[str, Any]) 
 def ridgewise(task: Task) -> Metrics:
     import ridgewise
 
-    split, model, path = load(task), ridgewise.AutoKernelRidge(), task.scratch / "model"
+    split, path = load(task), task.scratch / "model"
+    model = ridgewise.AutoKernelRidge(**task.case.settings)
     ours.warm_up_auto(split)
     tenth = len(split.y) // 10
     own = {
@@ -62,25 +69,34 @@ def ridgewise(task: Task) -> Metrics:
         "explain 100": partial(model.explain, split.X_test[:100]),
         "slopes of 10,000": partial(model.predict_gradient, split.X_test[:BATCH]),
         "covariance of 500": partial(model.predict, split.X_test[:500], return_cov=True),
-        "update by a tenth": lambda: copy(model).update(split.X_test[:tenth], split.y_test[:tenth]),
         "save": partial(model.save, path),
         "load": partial(ridgewise.load, path),
     }
-    return measure(split, model, ridgewise.AutoKernelRidgeClassifier(), own)
+    metrics = measure(split, model, ridgewise.AutoKernelRidgeClassifier(**task.case.settings), own)
+    if model.approximation_ == "nystrom":  # which cannot be updated
+        return metrics
+    more = split.X_test[:tenth], split.y_test[:tenth]
+    return metrics | time_calls({"update by a tenth": lambda: copy(model).update(*more)})
 
 
 def lightgbm(task: Task) -> Metrics:
     import joblib
 
     model, path = boosting.Regressor(boosting.SETTINGS, intervals=True), task.scratch / "model"
-    own = {"save": partial(joblib.dump, model, path), "load": partial(joblib.load, path)}
-    return measure(load(task).with_categories(), model, boosting.Classifier(), own)
+    split = load(task).with_categories()
+    own = {
+        "explain 100": lambda: model.boosters[0].predict(split.X_test[:100], pred_contrib=True),
+        "save": partial(joblib.dump, model, path),
+        "load": partial(joblib.load, path),
+    }
+    return measure(split, model, boosting.Classifier(), own)
 
 
 SUITE = Suite(
     description="Each call of the Auto estimators on pandas frames. LightGBM is handed its categories and "
-    "times already encoded, its intervals have one width, and its file is joblib's.",
-    cases=[Case(shape, rows, generated=True) for shape, rows in SIZES],
+    "times already encoded, its intervals have one width, it explains by `pred_contrib`, and its file is "
+    "joblib's. The largest table is fitted at `effort='low'`.",
+    cases=CASES,
     contenders=[Contender("ridgewise", ridgewise), Contender("lightgbm", lightgbm, requires="lightgbm")],
     columns=(*CALLS, "peak_gb"),
     by_call=True,
