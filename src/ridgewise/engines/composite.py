@@ -99,9 +99,11 @@ class SumOperator(_Composite):
             if weight != 1:
                 own *= weight
             if total is None:
-                total = own.astype(np.result_type(own, self.dtype), copy=False)
-            else:
+                total = own
+            elif total.dtype == own.dtype:
                 total += own
+            else:  # in the finer precision
+                total = total + own
         assert total is not None
         return total
 

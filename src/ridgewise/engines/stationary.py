@@ -195,7 +195,7 @@ class StationaryOperator(ElementaryOperator):
         return Pull(value, {}, _pull_towards(pulled, A, B), _pull_towards(pulled.T, B, A))
 
     def row_slopes(self, weights: Weights | LocalWeights) -> np.ndarray:
-        if not self._expands or self.symmetric or isinstance(weights, LocalWeights):
+        if not self._expands or self.symmetric or self.on_device or isinstance(weights, LocalWeights):
             return super().row_slopes(weights)
         compiled = self._compiles_slopes(self.work)
 
