@@ -15,8 +15,7 @@ BATCH = 10_000
 CASES = [
     Case("mixed", 500, generated=True),
     Case("mixed", 5_000, generated=True),
-    # At the default effort, this one's fits alone would take longer than all the rest.
-    Case("mixed", 50_000, "low", settings={"effort": "low"}, generated=True),
+    Case("mixed", 50_000, generated=True),
     Case("wide", 2_000, generated=True),
 ]
 CALLS = (
@@ -59,7 +58,7 @@ def ridgewise(task: Task) -> Metrics:
     import ridgewise
 
     split, path = load(task), task.scratch / "model"
-    model = ridgewise.AutoKernelRidge(**task.case.settings)
+    model = ridgewise.AutoKernelRidge()
     ours.warm_up_auto(split)
     tenth = len(split.y) // 10
     own = {
@@ -69,14 +68,11 @@ def ridgewise(task: Task) -> Metrics:
         "explain 100": partial(model.explain, split.X_test[:100]),
         "slopes of 10,000": partial(model.predict_gradient, split.X_test[:BATCH]),
         "covariance of 500": partial(model.predict, split.X_test[:500], return_cov=True),
+        "update by a tenth": lambda: copy(model).update(split.X_test[:tenth], split.y_test[:tenth]),
         "save": partial(model.save, path),
         "load": partial(ridgewise.load, path),
     }
-    metrics = measure(split, model, ridgewise.AutoKernelRidgeClassifier(**task.case.settings), own)
-    if model.approximation_ == "nystrom":  # which cannot be updated
-        return metrics
-    more = split.X_test[:tenth], split.y_test[:tenth]
-    return metrics | time_calls({"update by a tenth": lambda: copy(model).update(*more)})
+    return measure(split, model, ridgewise.AutoKernelRidgeClassifier(), own)
 
 
 def lightgbm(task: Task) -> Metrics:
@@ -95,7 +91,7 @@ def lightgbm(task: Task) -> Metrics:
 SUITE = Suite(
     description="Each call of the Auto estimators on pandas frames. LightGBM is handed its categories and "
     "times already encoded, its intervals have one width, it explains by `pred_contrib`, and its file is "
-    "joblib's. The largest table is fitted at `effort='low'`.",
+    "joblib's.",
     cases=CASES,
     contenders=[Contender("ridgewise", ridgewise), Contender("lightgbm", lightgbm, requires="lightgbm")],
     columns=(*CALLS, "peak_gb"),

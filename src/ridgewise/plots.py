@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ridgewise.auto.explaining import background, effect
+from ridgewise.auto.background import background
+from ridgewise.auto.effects import effect
 from ridgewise.extras import require
 
 if TYPE_CHECKING:

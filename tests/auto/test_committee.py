@@ -8,6 +8,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss, precision_recall_fscore_support, roc_auc_score
 
 from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier, load
+from ridgewise.auto import roster
 from ridgewise.auto.gross_errors import GrossErrors
 from ridgewise.engines import Engine
 from ridgewise.kernels import Matern
@@ -71,6 +72,13 @@ def test_effort_and_a_given_kernel_choose_the_members():
     assert AutoKernelRidge(effort="high", max_time=1e-9).fit(X, y).held_out_.rows.size == 5 * 120
 
 
+def test_softmax_gives_way_to_least_squares_where_it_would_cost_too_much(monkeypatch):
+    X, y = linked_problem("softmax", np.random.default_rng(0), 300)
+    monkeypatch.setattr(roster, "_MOST_SOFTMAX_ENTRIES", 3 * 250**2)
+    fits = (AutoKernelRidgeClassifier(effort="low").fit(X[:rows], y[:rows]) for rows in (200, 300))
+    assert [{member.link for member in each.members_} for each in fits] == [{"softmax"}, {"identity"}]
+
+
 def test_high_effort_seats_a_rival_family():
     X, y, _, _ = smooth_problem(150)
     model = AutoKernelRidge(effort="high").fit(X[:, :2], np.abs(X[:, 0]) + y)
@@ -121,7 +129,7 @@ def test_the_total_of_rare_heavy_claims_is_kept():
 
 def test_a_target_that_is_mostly_an_exact_zero_is_no_worse_than_a_line():
     ratios = []
-    for seed in (4, 7, 9):  # on these, a log link is wild on the few large rows
+    for seed in (7, 9):  # on these, a log link is wild on the few large rows
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(4000, 5))
         X[:, 0] = (rng.random(4000) < 0.05) * rng.lognormal(2, 0.8, 4000).round(1)

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from reference import coverage, dense_committee, rmse, smooth_problem
 
 from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier, load, plots
+from ridgewise.auto.background import background
 from ridgewise.auto.donors import Donors
-from ridgewise.auto.explaining import background, shapley_values
+from ridgewise.auto.explaining import shapley_values
 from ridgewise.kernels import Polynomial, SameLevel, Sum
 
 EFFECTS = {"p": 0.0, "q": 1.0, "r": -1.0, "new": 4.0, "newer": -4.0}

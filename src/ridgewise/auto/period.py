@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_softmax, logsumexp, ndtri
 
+from ridgewise.auto.background import background
 from ridgewise.auto.donors import DONORS
-from ridgewise.auto.explaining import background, shapley_values
+from ridgewise.auto.explaining import shapley_values
 from ridgewise.auto.fitted import AutoFit
 from ridgewise.auto.unknown import StandIns, UnknownCells, disagreement
 from ridgewise.engines import Engine
@@ -102,7 +103,7 @@ class Period:
         encoded = (mixture.std_gradient if of_std else mixture.gradient)(
             self.engine, fit.committee, self.points
         )
-        if not of_std:
+        if not of_std and fit.target_range is not None and np.isfinite(fit.target_range).any():
             encoded *= (self.predictions() == self._centre[:, 0])[:, None]  # flat beyond the target's range
         numbers = self.X[:, : len(scaling.scale)]
         # Past the knee a value is encoded by its logarithm.

@@ -17,6 +17,8 @@ log = logging.getLogger("ridgewise")
 
 # A softmax step factors a matrix for each class, so more classes than this are fitted by least squares.
 _MOST_LINKED_CLASSES = 10
+# So are tables whose matrices have more entries than this: softmax takes ten times as long as least squares.
+_MOST_SOFTMAX_ENTRIES = 1.2e9
 
 
 def candidates_of(workshop: Workshop) -> Iterator[Candidate]:
@@ -59,7 +61,12 @@ def _link_for(workshop: Workshop) -> str | None:
     study, timeline = workshop.study, workshop.timeline
     task, known, outputs = study.task, study.plan.training, study.Y.shape[1]
     if not task.is_regression:
-        return "logistic" if outputs == 2 else "softmax" if outputs <= _MOST_LINKED_CLASSES else None
+        if outputs == 2:
+            return "logistic"
+        is_affordable = (
+            outputs * len(study.Y) ** 2 <= _MOST_SOFTMAX_ENTRIES * workshop.schedule.patience_for_exact
+        )
+        return "softmax" if outputs <= _MOST_LINKED_CLASSES and is_affordable else None
     if (
         task.noise is not None
         or task.interpolates

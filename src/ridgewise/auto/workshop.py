@@ -106,7 +106,8 @@ class Workshop:
 
     def validated(self, choice: Choice) -> Choice:
         """With predictions for all the rows that were set aside."""
-        return self.study.validated(choice, self.schedule.validation_rows)
+        usual = None if choice.link == "identity" else self.schedule.linked_validation_rows
+        return self.study.validated(choice, self.schedule.validation_rows or usual)
 
     def sketched(self, choice: Choice) -> Choice:
         """With predictions for the check rows from few rows."""

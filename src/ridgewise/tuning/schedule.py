@@ -97,6 +97,8 @@ class Schedule:
     patience_for_exact: float = 1.0
     # The most rows of a model that predicts those set aside.
     validation_rows: int | None = None
+    # The same for a model with a link, whose Newton steps would otherwise double the time of a large fit.
+    linked_validation_rows: int = 20_000
 
     # --- The plain kernel
     # Its marginal likelihood is that of blocks of this many rows, up to a total.
