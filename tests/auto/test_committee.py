@@ -12,8 +12,9 @@ from ridgewise.auto import roster
 from ridgewise.auto.gross_errors import GrossErrors
 from ridgewise.engines import Engine
 from ridgewise.kernels import Matern
+from ridgewise.models import responses
 from ridgewise.solvers import newton
-from ridgewise.uncertainty.probabilities import sharpness_of
+from ridgewise.uncertainty.probabilities import Link, sharpness_of
 
 
 def linked_problem(link, rng, rows):
@@ -92,6 +93,25 @@ def test_logits_are_scaled_only_if_held_out_rows_show_the_need(excess):
     truth = np.eye(3)[(logits + rng.gumbel(size=logits.shape)).argmax(axis=1)]
     found = sharpness_of(excess * logits, truth, np.ones(2000))
     assert found == pytest.approx(1 / excess, rel=0 if excess == 1 else 0.07)
+
+
+RESPONSES = [
+    (responses.Exponential(0.3), 1),
+    (responses.LogOdds(), 1),
+    (responses.Sharpened(0.6), 1),
+    (responses.Sharpened(1.7), 3),
+    (responses.Calibrated(Link(np.arange(1.0, 10), np.zeros(3))), 3),
+]
+
+
+@pytest.mark.parametrize(("response", "outputs"), RESPONSES)
+def test_each_response_knows_its_slope_and_bounds_its_change(response, outputs):
+    assert {type(each) for each, _ in RESPONSES} == set(responses.Response.__subclasses__())
+    scores = np.random.default_rng(0).normal(size=(50, outputs))
+    measured = (response(scores + 1e-7) - response(scores - 1e-7)) / 2e-7
+    np.testing.assert_allclose(response.slope(scores), measured, rtol=1e-5)
+    change = np.abs(response(scores + 0.1) - response(scores))
+    assert (change <= response.bound(np.full(scores.shape, 0.1), scores) + 1e-12).all()
 
 
 def test_a_linear_target_is_followed_beyond_the_data():

@@ -9,6 +9,7 @@ from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 from ridgewise import AutoKernelRidge, AutoKernelRidgeClassifier, load
 from ridgewise.auto import streaming
 from ridgewise.kernels import Gaussian
+from ridgewise.solvers import landmarks
 
 SAMPLE = 600
 QUICK = {"kernel": Gaussian(), "objective": "holdout"}
@@ -140,6 +141,8 @@ def test_no_row_is_encoded_from_the_future(streamed_rows):
 def test_a_streamed_table_with_fine_structure_gets_a_local_model(too_large, monkeypatch):
     monkeypatch.setattr(streaming, "_FEWEST_SAMPLE_ROWS", 3000)
     monkeypatch.setattr(streaming, "_SAMPLE_ROWS", 3000)
+    # As on a real table of this kind, the rank cannot come near the rows of the sample.
+    monkeypatch.setattr(landmarks, "_LARGEST_RANK", 512)
     X = np.random.default_rng(0).uniform(-1, 1, (13_000, 2))
     y = np.sin(15 * np.abs(X + 0.3).sum(axis=1) ** 1.5)
     model = AutoKernelRidge(**QUICK).fit(da.from_array(X[:12_000], (2000, 2)), y[:12_000])

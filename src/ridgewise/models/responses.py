@@ -75,6 +75,9 @@ class Sharpened(Response):
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return self.sharpness * (LogOdds()(scores) if scores.shape[-1] == 1 else scores)
 
+    def slope(self, scores: np.ndarray) -> np.ndarray:
+        return self(np.ones(scores.shape))
+
     def bound(self, bound: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
         return np.abs(self(bound))
 
