@@ -17,7 +17,7 @@ log = logging.getLogger("ridgewise")
 
 # A softmax step factors a matrix for each class, so more classes than this are fitted by least squares.
 _MOST_LINKED_CLASSES = 10
-# So are tables whose matrices have more entries than this: softmax takes ten times as long as least squares.
+# So are tables whose matrices have more entries than this: softmax takes many times as long as least squares.
 _MOST_SOFTMAX_ENTRIES = 1.2e9
 
 

@@ -53,30 +53,20 @@ class Vote:
         """`predictions` are each choice's, for the `rows`."""
         task = study.task
         weights = task.weights[rows] / task.weights[rows].mean() if len(rows) else np.empty(0)
-        responses: list[Response] = [Response()] * len(choices)
-        offsets: list[np.ndarray | float] = [0.0] * len(choices)
-        for index, choice in enumerate(choices):
-            if not task.is_regression and choice.link == "identity":
-                link = Link.fitted(predictions[index] + study.centre, study.Y[rows], weights)
-                responses[index], offsets[index] = Calibrated(link), study.centre
-            elif not task.is_regression:
-                responses[index] = Sharpened(sharpness_of(predictions[index], study.Y[rows], weights))
+        responses = [
+            _response(study, choice, own, rows, weights)
+            for choice, own in zip(choices, predictions, strict=True)
+        ]
+        offsets = [study.centre if isinstance(response, Calibrated) else 0.0 for response in responses]
         equal = cls(np.full(len(choices), 1 / len(choices)), responses, offsets)
         if len(choices) == 1 or not len(rows):
             return equal
         logged = [own for own, choice in zip(predictions, choices, strict=True) if choice.link == "log"]
-        if not task.is_regression:
-            misfit = _cross_entropy(study.Y[rows], weights)
-        elif logged:
-            relative = study.in_units(np.mean(logged, axis=0))[:, 0] / study.centre[0]
-            precisions = weights / (relative + _LEAST_RELATIVE) ** _VARIANCE_POWER
-            # Any power but two would favour a member that falls short of the mean.
-            misfit = _errors(task.Y[rows], precisions, power=2.0)
-        else:
-            misfit = _errors(task.Y[rows], weights)
+        misfit = _misfit(study, logged, rows, weights)
         counts = np.full(len(choices), _PRIOR_COUNT)
         if logged and not study.forward:
-            counts = _skewed_counts(choices, (np.array(predictions) - task.Y[rows])[:, :, 0] ** 2 @ weights)
+            errors = np.array(predictions)[:, :, 0] - task.Y[rows, 0]
+            counts = _skewed_counts(choices, errors**2 @ weights)
         evidence = min(len(rows), _FORWARD_ROWS) if study.forward else len(rows)
         work = (len(task.Y) / schedule.cheap_rows) ** 2 * np.array([_iterations(each) for each in choices])
         prices = schedule.least_gain * np.maximum(work, 1)
@@ -98,6 +88,28 @@ class Vote:
     def __call__(self, predictions: list[np.ndarray]) -> np.ndarray:
         """The committee's predictions."""
         return np.tensordot(self.weights, self.each(predictions), 1)
+
+
+def _response(
+    study: Study, choice: Choice, predictions: np.ndarray, rows: np.ndarray, weights: np.ndarray
+) -> Response:
+    if study.task.is_regression:
+        return Response()
+    if choice.link == "identity":
+        return Calibrated(Link.fitted(predictions + study.centre, study.Y[rows], weights))
+    return Sharpened(sharpness_of(predictions, study.Y[rows], weights))
+
+
+def _misfit(study: Study, logged: list[np.ndarray], rows: np.ndarray, weights: np.ndarray) -> Misfit:
+    """`logged` are the predictions of the members with a log link, if there are any."""
+    if not study.task.is_regression:
+        return _cross_entropy(study.Y[rows], weights)
+    if not logged:
+        return _errors(study.task.Y[rows], weights)
+    relative = study.in_units(np.mean(logged, axis=0))[:, 0] / study.centre[0]
+    precisions = weights / (relative + _LEAST_RELATIVE) ** _VARIANCE_POWER
+    # Any power but two would favour a member that falls short of the mean.
+    return _errors(study.task.Y[rows], precisions, power=2.0)
 
 
 def _skewed_counts(choices: list[Choice], squared_errors: np.ndarray) -> np.ndarray:
